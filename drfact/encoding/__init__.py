@@ -1,0 +1,1 @@
+"""The bi-encoder: finding a checkpoint, tokenising, and turning text into unit vectors."""

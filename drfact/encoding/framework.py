@@ -1,0 +1,36 @@
+"""TensorFlow and Keras, imported quietly. Import them from here, and never to answer a question."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("KERAS_BACKEND", "tensorflow")
+
+
+@contextmanager
+def native_logs_muted() -> Iterator[None]:
+    """Drop what C++ writes to standard error before TensorFlow has read its log level."""
+    sys.stderr.flush()
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as sink:
+            os.dup2(sink.fileno(), 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
+with native_logs_muted():
+    import keras
+    import tensorflow as tf
+    from keras import ops
+
+    tf.config.list_physical_devices()
+
+tf.get_logger().setLevel(logging.ERROR)
+
+__all__ = ["keras", "native_logs_muted", "ops", "tf"]

@@ -1,0 +1,214 @@
+"""BERT and its relatives in Keras, reading and writing Hugging Face weights."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from drfact.encoding.checkpoint import WEIGHTS, Checkpoint
+from drfact.encoding.framework import keras, ops
+from drfact.errors import DrFactError
+
+Tensor = Any
+
+# What each family calls a block's layers, in the order of `_Block.parts`.
+_BERT = (
+    "encoder.layer",
+    "attention.self.query attention.self.key attention.self.value attention.output.dense "
+    "attention.output.LayerNorm intermediate.dense output.dense output.LayerNorm",
+)
+_NAMES = {
+    "distilbert": (
+        "transformer.layer",
+        "attention.q_lin attention.k_lin attention.v_lin attention.out_lin "
+        "sa_layer_norm ffn.lin1 ffn.lin2 output_layer_norm",
+    ),
+    "mpnet": (
+        "encoder.layer",
+        "attention.attn.q attention.attn.k attention.attn.v attention.attn.o "
+        "attention.LayerNorm intermediate.dense output.dense output.LayerNorm",
+    ),
+}
+
+
+class _Norm(keras.layers.Layer):
+    """Layer normalisation, spelled in the form that ONNX Runtime fuses into one operation."""
+
+    def __init__(self, width: int, epsilon: float) -> None:
+        super().__init__()
+        self.epsilon = epsilon
+        self.gamma = self.add_weight(shape=(width,), initializer="ones")
+        self.beta = self.add_weight(shape=(width,), initializer="zeros")
+
+    def call(self, x: Tensor) -> Tensor:
+        centred = x - ops.mean(x, axis=-1, keepdims=True)
+        variance = ops.mean(ops.power(centred, 2.0), axis=-1, keepdims=True)
+        return centred / ops.sqrt(variance + self.epsilon) * self.gamma + self.beta
+
+
+def dense(inputs: int, outputs: int, initializer: str = "zeros") -> Any:
+    layer = keras.layers.Dense(outputs, kernel_initializer=initializer)
+    layer.build((None, inputs))
+    return layer
+
+
+class _Block(keras.layers.Layer):
+    """Attention and feed-forward over states of shape (batch * tokens, width)."""
+
+    def __init__(self, width: int, inner: int, heads: int, epsilon: float, activation: str) -> None:
+        super().__init__()
+        self.heads, self.head_width, self.activation = heads, width // heads, activation
+        self.parts = [
+            *(dense(width, width) for _ in range(4)),
+            _Norm(width, epsilon),
+            dense(width, inner),
+            dense(inner, width),
+            _Norm(width, epsilon),
+        ]
+        self.built = True
+
+    def call(self, x: Tensor, bias: Tensor) -> Tensor:
+        query, key, value, mix, first_norm, widen, narrow, second_norm = self.parts
+        shape = (-1, ops.shape(bias)[-1], self.heads, self.head_width)
+        queries = ops.transpose(ops.reshape(query(x), shape), (0, 2, 1, 3))
+        keys = ops.transpose(ops.reshape(key(x), shape), (0, 2, 3, 1))
+        values = ops.transpose(ops.reshape(value(x), shape), (0, 2, 1, 3))
+        weights = ops.softmax(ops.matmul(queries, keys) * self.head_width**-0.5 + bias)
+        attended = ops.transpose(ops.matmul(weights, values), (0, 2, 1, 3))
+        x = first_norm(x + mix(ops.reshape(attended, (-1, self.heads * self.head_width))))
+        return second_norm(x + narrow(self._activate(widen(x))))
+
+    def _activate(self, x: Tensor) -> Tensor:
+        if self.activation == "gelu":
+            return x * (ops.erf(x / math.sqrt(2)) + 1.0) * 0.5
+        return ops.relu(x) if self.activation == "relu" else ops.gelu(x, approximate=True)
+
+
+def _distance_buckets(limit: int, buckets: int) -> np.ndarray:
+    """MPNet's bucket for each offset from -limit to limit: exact nearby, logarithmic to 128."""
+    offsets = np.arange(-limit, limit + 1)
+    half, exact, distance = buckets // 2, buckets // 4, np.abs(offsets)
+    scaled = np.log(np.maximum(distance, 1) / exact) / np.log(128 / exact) * (half - exact)
+    far = np.minimum(exact + (scaled + 1e-6).astype(int), half - 1)
+    return (np.where(distance < exact, distance, far) + half * (offsets > 0)).astype(np.int32)
+
+
+class Transformer(keras.layers.Layer):
+    """The encode stage, with a checkpoint's weights."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        super().__init__()
+        config = checkpoint.config
+        self.checkpoint = checkpoint
+        self.pooling, self.first_position = checkpoint.pooling, checkpoint.first_position
+        self.max_tokens = checkpoint.max_tokens
+        self.width = width = checkpoint.width
+        heads = config.get("num_attention_heads") or config["n_heads"]
+        inner = config.get("intermediate_size") or config["hidden_dim"]
+        epsilon = config.get("layer_norm_eps", 1e-12)
+
+        def table(rows: int, columns: int = width) -> Any:
+            # Tables stay frozen: a training set sees few of their rows.
+            return self.add_weight(shape=(rows, columns), initializer="zeros", trainable=False)
+
+        self.words = table(config["vocab_size"])
+        self.positions = table(config["max_position_embeddings"])
+        self.types = self.distances = None
+        if checkpoint.family == "mpnet":
+            self.distances = table(config["relative_attention_num_buckets"], heads)
+        elif checkpoint.family != "distilbert":
+            self.types = table(config["type_vocab_size"])
+        self.norm = _Norm(width, epsilon)
+        self.blocks = [
+            _Block(width, inner, heads, epsilon, checkpoint.activation)
+            for _ in range(config.get("num_hidden_layers") or config["n_layers"])
+        ]
+        self.built = True
+        self._load()
+
+    def call(self, tokens: Tensor, attend: Tensor, picks: Tensor) -> dict[str, Tensor]:
+        """Encode a padded batch.
+
+        Args:
+            tokens: int32 (batch, tokens).
+            attend: float32 (batch, tokens), 0 at padding.
+            picks: int32 (batch, terms), the tokens whose states are wanted.
+
+        Returns:
+            `vector` (batch, width), of unit length, and `states` (batch, terms, width).
+        """
+        batch, length = ops.shape(tokens)
+        places = ops.arange(length, dtype="int32")
+        x = rows(self.words, tokens) + rows(self.positions, places + self.first_position)
+        if self.types is not None:
+            x = x + self.types[0]
+        bias = ops.reshape((attend - 1.0) * 1e4, (-1, 1, 1, length))
+        if self.distances is not None:
+            buckets = _distance_buckets(self.max_tokens, self.distances.shape[0])
+            offsets = places[None, :] - places[:, None] + self.max_tokens
+            bias = bias + ops.transpose(rows(self.distances, rows(buckets, offsets)), (2, 0, 1))
+        x = self.norm(ops.reshape(x, (-1, self.width)))
+        for block in self.blocks:
+            x = block(x, bias)
+        starts = ops.arange(batch, dtype="int32") * length
+        if self.pooling == "cls":
+            pooled = rows(x, starts)
+        else:
+            pooled = ops.sum(ops.reshape(x, (-1, length, self.width)) * attend[:, :, None], axis=1)
+        norm = ops.sqrt(ops.sum(pooled * pooled, axis=-1, keepdims=True) + 1e-12)
+        return {"vector": pooled / norm, "states": rows(x, picks + starts[:, None])}
+
+    def _named_weights(self) -> Iterator[tuple[str, Any, bool]]:
+        """Each variable with its name in the checkpoint, and whether it is stored transposed."""
+        tables = {
+            "embeddings.word_embeddings": self.words,
+            "embeddings.position_embeddings": self.positions,
+            "embeddings.token_type_embeddings": self.types,
+            "encoder.relative_attention_bias": self.distances,
+        }
+        yield from ((f"{n}.weight", v, False) for n, v in tables.items() if v is not None)
+        stack, names = _NAMES.get(self.checkpoint.family, _BERT)
+        layers = {"embeddings.LayerNorm": self.norm}
+        for number, block in enumerate(self.blocks):
+            for name, part in zip(names.split(), block.parts, strict=True):
+                layers[f"{stack}.{number}.{name}"] = part
+        for name, layer in layers.items():
+            scale, shift = layer.weights
+            yield f"{name}.weight", scale, not isinstance(layer, _Norm)
+            yield f"{name}.bias", shift, False
+
+    def _load(self) -> None:
+        path = self.checkpoint.folder / WEIGHTS
+        try:
+            stored = {_plain(k): v for k, v in safetensors.numpy.load_file(path).items()}
+            for name, variable, transposed in self._named_weights():
+                variable.assign((stored[name].T if transposed else stored[name]).astype("float32"))
+        except (KeyError, ValueError, safetensors.SafetensorError) as error:
+            raise DrFactError(
+                f"{path} does not hold the weights that config.json describes ({error}). "
+                "Download or save the encoder again."
+            ) from None
+
+    def save_to(self, folder: Path) -> None:
+        """Write a checkpoint that this class and sentence-transformers can load."""
+        self.checkpoint.copy_to(folder, weights=False)
+        arrays = {
+            name: np.ascontiguousarray(variable.numpy().T if transposed else variable.numpy())
+            for name, variable, transposed in self._named_weights()
+        }
+        safetensors.numpy.save_file(arrays, folder / WEIGHTS, metadata={"format": "pt"})
+
+
+def rows(table: Tensor, ids: Tensor) -> Tensor:
+    """`table[ids]` along the first axis, for ids that are not negative."""
+    return ops.take(table, ids, axis=0)
+
+
+def _plain(name: str) -> str:
+    """A weight's name without its task model's prefix, and without the oldest BERTs' spelling."""
+    head, _, rest = name.partition(".")
+    name = rest if head in ("bert", "distilbert", "roberta", "mpnet") else name
+    return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")

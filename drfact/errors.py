@@ -1,0 +1,13 @@
+"""The one exception that means "your input is wrong", as opposed to a bug."""
+
+from collections.abc import Collection
+
+
+class DrFactError(ValueError):
+    """Bad input. The message says what was expected and how to put it right."""
+
+
+def choose(name: str, value: str, choices: Collection[str]) -> str:
+    if value not in choices:
+        raise DrFactError(f"Expected {name} to be one of {', '.join(choices)}; found {value!r}.")
+    return value

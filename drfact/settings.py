@@ -1,0 +1,33 @@
+"""Check and override the fields of a frozen settings class."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import field, fields, replace
+from typing import Any, TypeVar
+
+from drfact.errors import DrFactError, choose
+
+Settings = TypeVar("Settings", bound=Any)
+
+
+def setting(default: Any, low: float, high: float, about: str) -> Any:
+    return field(default=default, metadata={"range": (low, high), "about": about})
+
+
+def check(settings: Any) -> None:
+    """Refuse a value of another type than its default, or outside its range."""
+    for item in fields(settings):
+        if not item.metadata:
+            continue
+        value, kind, (low, high) = getattr(settings, item.name), item.type, item.metadata["range"]
+        typed = type(value) is kind or (kind is float and type(value) is int)
+        if not (typed and math.isfinite(value) and low <= value <= high):
+            number = f"a {'whole ' * (kind is int)}number from {low:g} to {high:g}"
+            wanted = "true or false" if kind is bool else number
+            raise DrFactError(f"Expected {item.name} to be {wanted}; found {value!r}.")
+
+
+def override(settings: Settings, values: Mapping[str, Any]) -> Settings:
+    for name in values:
+        choose("a setting", name, [item.name for item in fields(settings)])
+    return replace(settings, **values)

@@ -1,0 +1,74 @@
+"""Numbered lines and JSON records from a user's file, plain or gzipped."""
+
+import gzip
+import json
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from drfact.errors import DrFactError
+
+MAX_LINE = 1_000_000
+
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+
+
+def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Yield each line that is not blank, with its number and without its line ending."""
+    if not path.exists() or path.is_dir():
+        found = "is a folder" if path.is_dir() else "does not exist"
+        raise DrFactError(f"{path} {found}. Give the path of a file.")
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as file:
+            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
+                require_text(line, f"{path}:{number}")
+                if len(line) > MAX_LINE:
+                    raise DrFactError(
+                        f"{path}:{number}: the line has over {MAX_LINE:,} characters. "
+                        "Put one record on each line."
+                    )
+                if line.strip():
+                    yield number, line.rstrip("\n")
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise DrFactError(f"{path}: expected a whole gzip file ({error}). Copy it again.") from None
+
+
+def require_text(text: str, where: str) -> None:
+    if _NOT_TEXT.search(text):
+        raise DrFactError(f"{where}: expected UTF-8 text. Save or pass it as UTF-8.")
+
+
+def read_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield each line's JSON object."""
+    for number, line in read_lines(path):
+        try:
+            record = json.loads(line, parse_constant=lambda _: None)
+        except (ValueError, RecursionError) as error:
+            record = error
+        if not isinstance(record, dict):
+            cause = getattr(record, "msg", f"found {type(record).__name__}")
+            raise DrFactError(
+                f"{path}:{number}: expected one JSON object on the line ({cause}). "
+                "Mend or delete the line."
+            )
+        yield number, record
+
+
+def field_name(record: dict[str, Any], *names: str) -> str | None:
+    """The record's own spelling of the first of `names` that it has, in any letter case."""
+    if names[0] in record:
+        return names[0]
+    spellings = {key.strip().lower(): key for key in record}
+    return next((spellings[name] for name in names if name in spellings), None)
+
+
+def as_id(value: object, where: str) -> str:
+    """A record's id as a string, empty if it has none."""
+    if isinstance(value, bool) or not isinstance(value, str | int | float | None):
+        raise DrFactError(f"{where}: expected the id to be a string or a number.")
+    text = "" if value is None else str(value).strip()
+    require_text(text, where)
+    return text

@@ -1,0 +1,154 @@
+"""Find the concepts of a corpus that comes with no vocabulary."""
+
+import importlib.util
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from drfact.errors import DrFactError
+from drfact.progress import progress
+from drfact.text.linker import concept_key
+from drfact.text.words import TOKEN, Lexicon, Word, english_table
+
+SPACY_MODEL = "en_core_web_sm"
+MIN_MENTIONS = 3
+MAX_NAME_WORDS = 12
+
+_INSIDE_NAMES = frozenset("of the de la le du del da di van von der".split())
+_BEFORE_NOUNS = frozenset(
+    """a an the this these those some any each every no many much most its their his her our your s
+    of in on at by for from with into onto without about as than through during between""".split()
+)
+_AFTER_NOUNS = frozenset("is are was were has have can of".split())
+_BEFORE_VERBS = frozenset("to can cannot may will must should could would not they we you".split())
+
+
+def has_spacy_model() -> bool:
+    return all(importlib.util.find_spec(name) for name in ("spacy", SPACY_MODEL))
+
+
+def mine_with_spacy(texts: Sequence[str]) -> list[str]:
+    """The paper's vocabulary: lemmatised noun chunks with at least three mentions."""
+    if not has_spacy_model():
+        raise DrFactError(
+            f"The spacy miner needs spaCy and {SPACY_MODEL}. Run `pip install spacy` and "
+            f"`python -m spacy download {SPACY_MODEL}`, or use --miner rules."
+        )
+    import spacy
+
+    documents = spacy.load(SPACY_MODEL, exclude=["ner"]).pipe(texts, batch_size=256)
+    counts: Counter[str] = Counter()
+    for document in progress(documents, "mining", "facts", total=len(texts)):
+        for chunk in document.noun_chunks:
+            kept = [token.lemma_.lower() for token in chunk if token.pos_ not in ("DET", "PRON")]
+            counts[" ".join(kept)] += bool(kept)
+    return [name for name, count in counts.most_common() if count >= MIN_MENTIONS]
+
+
+def mine_with_rules(texts: Sequence[str], lexicon: Lexicon) -> list[str]:
+    """Nouns, names and numbers seen once, and noun phrases that are clear or frequent.
+
+    There is no parser: a dictionary says what a word can be, and its neighbours decide.
+    """
+    rules = Dictionary()
+    evidence: Counter[str] = Counter()
+    spellings: dict[str, Counter[str]] = defaultdict(Counter)
+    for text in progress(texts, "mining", "facts"):
+        found = list(TOKEN.finditer(text))
+        tokens = [match[0] for match in found]
+        words = [lexicon.word(token) for token in tokens]
+        for start, end, weight in rules.phrases(tokens, words):
+            key = concept_key(words[start:end])
+            evidence[key] += weight
+            spelling = " ".join(text[found[start].start() : found[end - 1].end()].split())
+            if start == 0 and rules.known(words[0]) and spelling[1:] == spelling[1:].lower():
+                spelling = spelling.lower()
+            spellings[key][spelling] += 1
+
+    def name(key: str) -> str:
+        seen = spellings[key]
+        return max(seen, key=lambda s: (s.casefold().endswith(key.rpartition(" ")[2]), seen[s]))
+
+    return [name(key) for key, weight in evidence.most_common() if weight >= MIN_MENTIONS]
+
+
+class Dictionary:
+    """What WordNet says that each English word can be."""
+
+    def __init__(self) -> None:
+        index = english_table("index")
+        self._nouns, self._verbs, self._adjectives = (
+            frozenset(index[part]) for part in ("noun", "verb", "adj")
+        )
+        self._all = self._nouns | self._verbs | self._adjectives | frozenset(index["adv"])
+
+    def known(self, word: Word) -> bool:
+        return not word.content or word.noun in self._all or word.lemma in self._all
+
+    def phrases(self, tokens: list[str], words: list[Word]) -> Iterator[tuple[int, int, int]]:
+        """Spans with their weight: `MIN_MENTIONS` if one sighting is enough, else 1."""
+        for start, end in _names(tokens, words):
+            yield start, end, MIN_MENTIONS
+        for head, word in enumerate(words):
+            if not word.content or (self.known(word) and word.noun not in self._nouns):
+                continue
+            if not self._is_noun(words, head):
+                continue
+            yield head, head + 1, MIN_MENTIONS
+            for start in range(head - 1, max(head - 3, -1), -1):
+                if not self._can_modify(words[start]):
+                    break
+                if not tokens[start][0].isupper() or start == 0 or tokens[head][0].isupper():
+                    sure = words[start].plain not in self._verbs or _opens_phrase(words, start)
+                    yield start, head + 1, MIN_MENTIONS if sure else 1
+
+    def _can_modify(self, word: Word) -> bool:
+        if not word.content or word.plain != word.noun:
+            return False
+        return word.plain in self._adjectives or word.plain in self._nouns or not self.known(word)
+
+    def _is_noun(self, words: list[Word], at: int) -> bool:
+        """Decide for a word that may also be a verb or an adjective."""
+        word = words[at]
+        before = words[at - 1] if at else None
+        last = at + 1 == len(words) or not words[at + 1].plain[0].isalnum()
+        if word.plain in self._adjectives and not last and words[at + 1].content:
+            return False
+        if word.lemma not in self._verbs or _opens_phrase(words, at):
+            return True
+        if before is None or before.plain in _BEFORE_VERBS:
+            return False
+        if word.plain.endswith(("ing", "ed")) or word.noun != word.lemma:
+            return last and before.content
+        if last or words[at + 1].plain in _AFTER_NOUNS or before.plain in self._adjectives:
+            return True
+        # After a singular noun, a verb would end in "s".
+        compound = self._can_modify(before) and word.plain == word.noun
+        return compound or self._is_verb(words, at - 1)
+
+    def _is_verb(self, words: list[Word], at: int) -> bool:
+        return at > 0 and words[at].lemma in self._verbs and not _opens_phrase(words, at)
+
+
+def _opens_phrase(words: list[Word], at: int) -> bool:
+    return at == 0 or words[at - 1].plain in _BEFORE_NOUNS
+
+
+def _names(tokens: list[str], words: list[Word]) -> Iterator[tuple[int, int]]:
+    """Runs of capitalised words, which may hold particles such as "of" and end in a number."""
+    start = 0
+    while start < len(tokens):
+        end = start + 1
+        if tokens[start][0].isupper() and words[start].content:
+            for at in range(start + 1, min(len(tokens), start + MAX_NAME_WORDS)):
+                initial = tokens[at][0]
+                if (initial.isupper() and words[at].content) or (initial.isdigit() and at == end):
+                    if at > end and end - start > 1:
+                        yield start, end
+                    end = at + 1
+                elif initial.isupper() and len(tokens[at]) == 1 and at == end:
+                    end = at + 1
+                elif tokens[at] not in _INSIDE_NAMES:
+                    break
+            if start > 0 or end > 1:
+                yield start, end
+        start = end

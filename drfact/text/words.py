@@ -1,0 +1,92 @@
+"""Split text into words, and reduce each to the forms by which it is matched."""
+
+import gzip
+import json
+import unicodedata
+from functools import cache, lru_cache
+from importlib import resources
+from typing import Any, NamedTuple
+
+import regex
+
+# A number, one character of a script without spaces, a word, a blank, or a clause's end.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
+TOKEN = regex.compile(
+    rf"(?V1)\d+(?:[.,]\d+)+|[{_UNSPACED}]|[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+"
+    r"|_{2,}|[,;:()?!]|\.(?=\s|$)(?<!\b(?:\p{Lu}|St|Mt|Dr|Mr|Mrs|Ms)\.)"
+)
+BLANK = "___"
+QUESTION_WORDS = frozenset("what which who whom whose where when why how".split())
+FUNCTION_WORDS = QUESTION_WORDS | frozenset(
+    """a an the this that these those some any each every all both either neither no another such
+    many much most more few less least several own same other others
+    i me my we us our you your he him his she her it its they them their itself themselves
+    himself herself yourself someone something anything everything nothing there here
+    am is are was were be been being isa do does did done doing have has had having
+    can cannot could may might must shall should will would s t d ll re ve m don doesn didn isn
+    about above across after against along among around as at before behind below beside between
+    beyond by down during for from in inside into near of off on onto out over per since than
+    through throughout to toward towards under until up upon via with within without
+    and or but nor so yet if because although though while whereas whether unless then thus
+    not also very too just only even often usually sometimes always never however""".split()
+)
+
+
+class Word(NamedTuple):
+    plain: str  # case-folded
+    noun: str  # the singular, if this could be a plural
+    lemma: str  # the base form, whatever the part of speech
+    content: bool  # not a function word or punctuation
+
+
+@cache
+def english_table(name: str) -> Any:
+    """One of the tables of spacy-lookups-data, read without importing spaCy."""
+    file = resources.files("spacy_lookups_data") / "data" / f"en_lemma_{name}.json.gz"
+    return json.loads(gzip.decompress(file.read_bytes()))
+
+
+def _without_s(word: str) -> str:
+    if len(word) < 4 or not word.endswith("s") or word.endswith(("ss", "us", "is")):
+        return word
+    if word.endswith("ies") and len(word) > 4:
+        return word[:-3] + "y"
+    return word[:-2] if word.endswith(("sses", "xes", "ches", "shes")) else word[:-1]
+
+
+class Lexicon:
+    """The words whose forms are not regular. An index keeps its own, so matching never drifts."""
+
+    def __init__(self, singulars: dict[str, str], lemmas: dict[str, str]) -> None:
+        self.singulars, self.lemmas = singulars, lemmas
+        self.word = lru_cache(maxsize=1 << 18)(self._word)
+
+    @classmethod
+    def english(cls) -> "Lexicon":
+        index, lookup, irregular = map(english_table, ("index", "lookup", "exc"))
+        nouns, verbs = set(index["noun"]), set(index["verb"])
+        singulars = {word: word for word in nouns if _without_s(word) not in nouns}
+        singulars |= {word: base for word, base in lookup.items() if word.endswith(("s", "men"))}
+        singulars |= {word: bases[0] for word, bases in irregular["noun"].items()}
+        singulars = {w: base for w, base in sorted(singulars.items()) if base != _without_s(w)}
+        lemmas = {word: word[:-1] for word in nouns if word[-3:] == "ies" and word[:-1] in nouns}
+        for word, base in lookup.items():
+            # The table reduces "number" to "numb" and "feed" to "fee".
+            if word in verbs or (word in nouns and word.endswith(("er", "est"))):
+                base = irregular["verb"].get(word, [word])[0]
+            lemmas[word] = base
+        kept = (w for w in sorted(lemmas) if w in singulars or lemmas[w] != _without_s(w))
+        return cls(singulars, {word: lemmas[word] for word in kept})
+
+    def _word(self, token: str) -> Word:
+        plain = BLANK if token[0] == "_" else unicodedata.normalize("NFKC", token).casefold()
+        acronym = len(token) > 1 and token in ("US", "IT", "WHO")
+        if not token[0].isalnum() or (plain in FUNCTION_WORDS and not acronym):
+            return Word(plain, plain, plain, False)
+        if acronym:
+            return Word(token, token, token, True)
+        noun = self.singulars.get(plain) or _without_s(plain)
+        return Word(plain, noun, self.lemmas.get(plain) or self.lemmas.get(noun, noun), True)
+
+    def split(self, text: str) -> list[Word]:
+        return [self.word(token) for token in TOKEN.findall(text)]
