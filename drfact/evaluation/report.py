@@ -1,0 +1,84 @@
+"""Score a method on question sets, and write its predictions."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from drfact.engine import Method
+from drfact.evaluation.metrics import DEPTH, score, summarise
+from drfact.evaluation.questions import Question, read_questions, set_name
+from drfact.files import replacing
+from drfact.progress import progress
+
+Record = dict[str, Any]
+
+_CHUNK = 256
+
+
+def _rankings(method: Method, questions: list[Question], hops: int | None) -> Iterator[list[str]]:
+    with progress(None, "answering", "questions", total=len(questions)) as bar:
+        for first in range(0, len(questions), _CHUNK):
+            texts = [question.text for question in questions[first : first + _CHUNK]]
+            for result in method.ask(texts, top=DEPTH, hops=hops):
+                yield [answer.concept for answer in result.answers]
+            bar.update(len(texts))
+
+
+def evaluate(
+    method: Method, data: str | Path | Sequence[str | Path], *, hops: int | None = None
+) -> Record:
+    """Score every question, whether or not the corpus mentions its answer.
+
+    Returns:
+        `sets`, with each file's name, size, metrics and the percentage of `unreachable`
+        questions; `mean`, the metrics with the sets counted equally; and `questions`.
+    """
+    paths = [data] if isinstance(data, str | Path) else data
+    sets = [(set_name(path), read_questions(path)) for path in paths]
+    mentions = method.index.mentions
+    summaries, tables, records = [], [], []
+    for name, questions in sets:
+        rows = []
+        for question, ranked in zip(questions, _rankings(method, questions, hops), strict=True):
+            rank_of = {concept: rank for rank, concept in enumerate(ranked, 1)}
+            golds = [mentions.find(answer) for answer in question.answers]
+            ranks = [None if g is None else rank_of.get(mentions.names[g]) for g in golds]
+            rows.append(
+                {
+                    "set": name,
+                    "qid": question.id,
+                    "question": question.text,
+                    "answers": question.answers,
+                    "ranks": ranks,
+                    "reachable": any(gold is not None for gold in golds),
+                    "predictions": ranked,
+                }
+            )
+        records += rows
+        tables.append(np.array([score(row["ranks"]) for row in rows]))  # type: ignore[arg-type]
+        unreachable = 100 * sum(not row["reachable"] for row in rows) / len(rows)
+        summary = {"name": name, "questions": len(rows), "unreachable": unreachable}
+        summaries.append(summary | {"metrics": summarise(tables[-1:])})
+    return {"sets": summaries, "mean": summarise(tables), "questions": records}
+
+
+def predict(method: Method, data: str | Path, *, hops: int | None = None) -> list[Record]:
+    """The OpenCSR leaderboard's records.
+
+    It wants 100 concepts a question, so a shorter ranking is filled with the most frequent.
+    """
+    questions = read_questions(data, labelled=False)
+    frequent = method.index.mentions.names[:DEPTH]
+    return [
+        {"qid": question.id, "predictions": list(islice(dict.fromkeys(ranked + frequent), DEPTH))}
+        for question, ranked in zip(questions, _rankings(method, questions, hops), strict=True)
+    ]
+
+
+def write_records(path: Path, records: Iterable[Record]) -> None:
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
+        file.writelines(json.dumps(record) + "\n" for record in records)

@@ -1,0 +1,73 @@
+"""What runs the stages for a driver, and the back end that answers questions."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from drfact.encoding.encoder import Encoder
+from drfact.encoding.runtime import Arrays, ExportedStage, source_digest
+from drfact.files import digest
+from drfact.index.arrays import Ragged
+from drfact.model.saved import SavedModel
+from drfact.model.tables import gather_rows
+
+Tensor = Any
+
+
+class Backend(Protocol):
+    """Tensors are the back end's own, and `np.asarray` reads them."""
+
+    fixed_shapes: bool
+
+    def encode(self, tokens: Sequence[Sequence[int]], picks: np.ndarray) -> dict[str, Tensor]: ...
+
+    def run(self, stage: str, hop: int = 0, /, **inputs: Tensor) -> dict[str, Tensor]: ...
+
+    def followers(self, facts: np.ndarray) -> Ragged:
+        """Rows of S. Row -1 is empty."""
+
+    def pick(self, x: Tensor, places: np.ndarray) -> Tensor:
+        """`x[row, places[row]]` for each row."""
+
+    def join(self, xs: Sequence[Tensor]) -> Tensor:
+        """Concatenate along the second axis."""
+
+
+class ExportedBackend:
+    """The exported stages on ONNX Runtime. TensorFlow is loaded only if the cache lacks one."""
+
+    fixed_shapes = False
+
+    def __init__(self, model: SavedModel, encoder: Encoder, links: Ragged) -> None:
+        self._model, self._links, self.encode = model, links, encoder.run
+        code = source_digest(Path(__file__).parent)
+        self._key = digest(code, asdict(model.config), model.key, encoder.checkpoint.width)
+        self._stages: dict[tuple[str, int], ExportedStage] = {}
+
+    @cached_property
+    def _network(self) -> Any:
+        return self._model.network()
+
+    def run(self, stage: str, hop: int = 0, /, **inputs: np.ndarray) -> Arrays:
+        if (stage, hop) not in self._stages:
+
+            def make(example: Arrays) -> Any:
+                from drfact.encoding.export import export
+
+                return export(self._network.stage(stage, hop), self._network.heads.weights, example)
+
+            self._stages[stage, hop] = ExportedStage(f"{self._key} {stage} {hop}", make)
+        return self._stages[stage, hop](**inputs)
+
+    def followers(self, facts: np.ndarray) -> Ragged:
+        return gather_rows(self._links, facts)
+
+    def pick(self, x: np.ndarray, places: np.ndarray) -> np.ndarray:
+        return x[np.arange(len(x))[:, None], places]
+
+    def join(self, xs: Sequence[np.ndarray]) -> np.ndarray:
+        return np.concatenate(xs, axis=1)

@@ -1,0 +1,45 @@
+"""The model's settings, and the two presets."""
+
+from dataclasses import dataclass
+
+from drfact.errors import choose
+from drfact.settings import check, setting
+
+MAX_HOPS = 6
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    preset: str = "default"
+    hops: int = setting(3, 1, MAX_HOPS, "facts in the longest chain")
+    dense_facts: int = setting(192, 1, 2048, "first facts taken from dense search")
+    lexical_facts: int = setting(64, 0, 2048, "first facts taken from BM25 (default preset)")
+    sources: int = setting(16, 1, 256, "facts that a hop follows (default) or may retain (paper)")
+    followers: int = setting(64, 1, 2048, "followers scored for each source (default preset)")
+    beam: int = setting(48, 1, 2048, "k: facts that a hop keeps")
+    self_follow: float = setting(0.1, 0, 1, "tau: a fact above this weight stays; 1 turns it off")
+    temperature: float = setting(0.05, 1e-3, 10, "divides inner products (paper preset)")
+    pairs: int = setting(2048, 1, 65536, "(fact, concept) pairs read out, best facts first")
+    concepts: int = setting(896, 1, 65536, "distinct concepts read out")
+    hidden: int = setting(32, 1, 1024, "width of the scoring networks")
+
+    def __post_init__(self) -> None:
+        choose("preset", self.preset, ("default", "paper"))
+        check(self)
+
+
+PRESETS = {
+    "default": ModelConfig(),
+    # The paper's T = 3 counts the steps after the first facts.
+    "paper": ModelConfig(
+        "paper",
+        hops=4,
+        dense_facts=1000,
+        lexical_facts=0,
+        sources=100,
+        beam=500,
+        self_follow=0.003,
+        pairs=6144,
+        concepts=2048,
+    ),
+}

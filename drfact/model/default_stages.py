@@ -1,0 +1,198 @@
+"""The stages of the default preset.
+
+A chain is scored by how much of the question its facts cover together, and each concept of a
+fact gets its own score. The priors make that work before any training. Gradients reach the
+question's vector and states and the stages' weights, never the index.
+"""
+
+from drfact.encoding.framework import keras, ops
+from drfact.encoding.transformer import Tensor, dense, rows
+from drfact.model.blocks import Mlp, Scorer, Tensors, floats, lookup, masked, normalised, pooled
+from drfact.model.candidates import FACT_FEATURES, LINK_FEATURES
+from drfact.model.config import ModelConfig
+from drfact.model.pairs import OFFSETS, PAIR_FEATURES
+from drfact.model.questions import TERM_FEATURES
+
+_START_PRIORS = {"dense": 2.5, "cover": 2.0}
+_FOLLOW_PRIORS = {
+    **{"cost": -5.0, "dense": 0.5, "gain": 2.5, "missing": 1.0},
+    **{"bridge_rarity": 2.0, "bridge_asked": -3.0, "bridge_subject": 0.5},
+    **{"bridge_nested": -1.0, "source_nested": -1.0},
+}
+_READ_PRIORS = {
+    **{"asked": -2.5, "words_asked": -2.5, "bridge": -2.0, "seen_before": -2.0, "nested": -1.0},
+    **{"crowd": -1.0, "function_word": -0.5, "question_likeness": 0.5},
+}
+
+
+class Query(keras.layers.Layer):
+    """What later stages need to know of the question."""
+
+    def __init__(self, config: ModelConfig, width: int) -> None:
+        super().__init__()
+        self.summary = dense(width, config.hidden, "he_normal")
+        self.terms = Mlp(width + len(TERM_FEATURES), 2 * config.hidden, 2 + len(OFFSETS))
+        self.answer = dense(2 * width, width)
+        self.hops = dense(config.hidden, config.hops)
+        self.scale = width**0.5
+        self.built = True
+
+    def call(self, vector: Tensor, states: Tensor, features: Tensor) -> Tensors:
+        """From vector (batch, width), and states and features (batch, terms, ...).
+
+        Returns:
+            `context` (batch, hidden); `weights` (batch, terms), each term's share of the
+            question; `offsets` (batch, terms + 1, OFFSETS), the worth of a term's standing near
+            an answer; `answer` (batch, width), the kind of concept wanted; and `hop_weights`
+            (batch, hops), as logarithms.
+        """
+        rarity, asks, position = (
+            features[:, :, TERM_FEATURES.index(name)] for name in ("rarity", "asks", "position")
+        )
+        states = unit(states)
+        terms = self.terms(ops.concatenate([states * self.scale, features * 4.0], axis=-1))
+        weights = rarity * ops.sigmoid(terms[:, :, 0])
+        focus = ops.softmax(masked(terms[:, :, 1] + 2.0 * asks, ops.sign(position)))
+        focused = ops.squeeze(ops.matmul(ops.expand_dims(focus, 1), states), 1)
+        context = ops.tanh(self.summary(vector * self.scale))
+        return {
+            "context": context,
+            "weights": weights / (ops.sum(weights, axis=-1, keepdims=True) + 1e-6),
+            "offsets": ops.pad(terms[:, :, 2:], ((0, 0), (0, 1), (0, 0))),
+            "answer": self.answer(ops.concatenate([vector, focused], axis=-1)),
+            "hop_weights": ops.log_softmax(self.hops(context)),
+        }
+
+
+def unit(x: Tensor) -> Tensor:
+    return x * ops.rsqrt(ops.sum(x * x, axis=-1, keepdims=True) + 1e-12)
+
+
+class Start(keras.layers.Layer):
+    """Weigh the first facts."""
+
+    def __init__(self, config: ModelConfig, width: int) -> None:
+        super().__init__()
+        self.scorer = Scorer(("dense", "cover", *FACT_FEATURES), _START_PRIORS, config.hidden)
+        self.built = True
+
+    def call(
+        self,
+        vector: Tensor,
+        context: Tensor,
+        weights: Tensor,
+        facts: Tensor,
+        matches: Tensor,
+        features: Tensor,
+        mask: Tensor,
+    ) -> Tensors:
+        """From the rows of D (batch, facts, width) to `log_weights` (batch, facts)."""
+        likeness = ops.matmul(floats(facts), ops.expand_dims(vector, -1))
+        cover = ops.matmul(floats(matches), ops.expand_dims(weights, -1))
+        features = ops.concatenate([5.0 * (likeness - 0.5), 3.0 * cover, features], axis=-1)
+        return {"log_weights": normalised(self.scorer(features, context), mask)}
+
+
+class Follow(keras.layers.Layer):
+    """Weigh each source's followers. Each source has its own h."""
+
+    def __init__(self, config: ModelConfig, width: int) -> None:
+        super().__init__()
+        self.question = Mlp(width, 2 * config.hidden, width)
+        self.translate = Mlp(2 * width, 2 * config.hidden, width)
+        names = ("cost", "source", "missing", "dense", "redundant", "gain", "overlap")
+        self.columns = (*names, *LINK_FEATURES, *FACT_FEATURES)
+        self.scorer = Scorer(self.columns, _FOLLOW_PRIORS, config.hidden)
+        self.scale = width**0.5
+        self.built = True
+
+    def call(
+        self,
+        vector: Tensor,
+        context: Tensor,
+        weights: Tensor,
+        sources: Tensor,
+        source_weights: Tensor,
+        covered: Tensor,
+        facts: Tensor,
+        matches: Tensor,
+        features: Tensor,
+        mask: Tensor,
+    ) -> Tensors:
+        """Extend chains by one fact.
+
+        Args:
+            sources: (batch, sources, width), with log-weights `source_weights`.
+            covered: (batch, sources, terms), the terms that each source's chain holds.
+            facts: (batch, sources, followers, width), with `matches`, `features` and `mask`.
+
+        Returns:
+            `log_weights` (batch, sources * followers). They are on the sources' scale, so a chain
+            that adds nothing to its source weighs less than it.
+        """
+        sources, weights = floats(sources), ops.expand_dims(weights, 1)
+        question = vector + self.question(vector * self.scale) / self.scale
+        question = ops.expand_dims(question, 1) + 0.0 * sources
+        both = ops.concatenate([sources, question], axis=-1)
+        h = question + self.translate(both * self.scale) / self.scale
+        likeness = ops.matmul(floats(facts), ops.stack([h, sources], axis=-1))
+        lacking = weights * (1.0 - floats(covered))
+        cover = ops.matmul(floats(matches), ops.stack([lacking, weights - lacking], axis=-1))
+        ones = ops.expand_dims(mask, -1)
+        own = ops.stack([ops.maximum(source_weights, -12.0) / 4, 3.0 * ops.sum(lacking, -1)], -1)
+        columns = [ones, ones * ops.expand_dims(own, 2), 5.0 * (likeness - 0.4), 3.0 * cover]
+        flat = (ops.shape(mask)[0], -1)
+        features = ops.concatenate([*columns, features], axis=-1)
+        step = self.scorer(ops.reshape(features, (*flat, len(self.columns))), context)
+        inherited = ops.reshape(ops.expand_dims(source_weights, -1) * mask, flat)
+        return {"log_weights": masked(inherited + step, ops.reshape(mask, flat))}
+
+
+class ReadOut(keras.layers.Layer):
+    """Score each (fact, concept) pair, then pool a concept's pairs with log-sum-exp."""
+
+    def __init__(self, config: ModelConfig, width: int) -> None:
+        super().__init__()
+        names = ("chain", "neighbours", "question_likeness", "answer_likeness", *PAIR_FEATURES)
+        self.scorer = Scorer(names, _READ_PRIORS, config.hidden)
+        self.built = True
+
+    def call(
+        self,
+        vector: Tensor,
+        context: Tensor,
+        answer: Tensor,
+        offsets: Tensor,
+        hop_weights: Tensor,
+        log_weights: Tensor,
+        paths: Tensor,
+        hops: Tensor,
+        slots: Tensor,
+        mask: Tensor,
+        features: Tensor,
+        neighbours: Tensor,
+        concepts: Tensor,
+        concept_mask: Tensor,
+    ) -> Tensors:
+        """From the joined beams' `log_weights` to answers.
+
+        `paths`, `hops` and `slots`, all (batch, pairs), give each pair's place in the flattened
+        `log_weights`, `hop_weights` and `concept_mask`. `concepts` is (batch, concepts, width).
+
+        Returns:
+            `scores` (batch, concepts), log-probabilities, and `pair_scores` (batch, pairs), the
+            logarithm of each pair's part in its concept's score.
+        """
+        likeness = ops.matmul(floats(concepts), ops.stack([vector, answer], axis=-1))
+        likeness = 4.0 * rows(ops.reshape(likeness, (-1, 2)), slots)
+        chain = lookup(log_weights, paths) * mask
+        near = ops.sum(lookup(offsets, neighbours), axis=-1)
+        columns = [
+            ops.stack([ops.maximum(chain, -16.0) / 4 + 1, near], axis=-1),
+            likeness,
+            features,
+        ]
+        scores = chain + lookup(hop_weights, hops) + near + likeness[:, :, 1]
+        scores = normalised(scores + self.scorer(ops.concatenate(columns, axis=-1), context), mask)
+        total = pooled(ops.segment_sum, ops.exp(scores), slots, concept_mask)
+        return {"scores": masked(ops.log(total + 1e-30), concept_mask), "pair_scores": scores}

@@ -1,0 +1,197 @@
+"""Run the stages over an index: first facts, hop after hop, then the read-out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from drfact.index.arrays import Ragged, splits_of
+from drfact.index.index import Index
+from drfact.model.backends import Backend, Tensor
+from drfact.model.config import ModelConfig
+from drfact.model.pairs import Pairs, list_pairs
+from drfact.model.questions import Asked, Prepared
+from drfact.model.tables import Tables, gather_rows
+
+Question = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Beam:
+    """The chains that one hop keeps.
+
+    Attributes:
+        chains: int32 (batch, facts, hops), each chain from its last fact back to its first.
+        log_weights: (batch, facts), a tensor of the back end.
+        candidates: int32 (batch, candidates), all facts that the hop weighed, and
+            `candidate_weights`, their log-weights. The evidence loss reads these.
+        covered: uint8 (batch, facts, terms), the terms in each chain, if the preset needs them.
+        bridges: int32 (batch, facts), the concept that led to the last fact, likewise.
+    """
+
+    chains: np.ndarray
+    log_weights: Tensor
+    candidates: np.ndarray
+    candidate_weights: Tensor
+    covered: Any = None
+    bridges: Any = None
+
+    @property
+    def ids(self) -> np.ndarray:
+        return np.ascontiguousarray(self.chains[:, :, 0])
+
+
+@dataclass(frozen=True)
+class Trace:
+    """All that a run found. `chains` is the beams' joined; see the read-out for the scores."""
+
+    asked: Asked
+    beams: list[Beam]
+    chains: np.ndarray
+    pairs: Pairs
+    scores: Tensor
+    pair_scores: Tensor
+
+
+class Driver(ABC):
+    """A preset says how each step finds its candidates and which stages weigh them.
+
+    Args:
+        added_links: links to follow beside those of S, as in `SavedModel`.
+    """
+
+    first_hop_answers = True
+
+    def __init__(
+        self, index: Index, config: ModelConfig, backend: Backend, added_links: np.ndarray
+    ) -> None:
+        self.index, self.config, self.backend = index, config, backend
+        self.tables = Tables.of(index)
+        self._added = _links_in(index, added_links) if len(added_links) else None
+
+    @abstractmethod
+    def query(self, encoded: Question, questions: Sequence[Prepared]) -> Question: ...
+
+    @abstractmethod
+    def start(self, question: Question, asked: Asked) -> Beam: ...
+
+    @abstractmethod
+    def follow(self, question: Question, asked: Asked, beam: Beam, hop: int) -> Beam: ...
+
+    def read_out_inputs(
+        self, question: Question, asked: Asked, beams: list[Beam], chains: np.ndarray, pairs: Pairs
+    ) -> dict[str, Tensor]:
+        """What the preset's read-out needs beyond the pairs' places."""
+        return {}
+
+    def encode(self, questions: Sequence[Prepared]) -> Question:
+        picks = np.stack([question.picks for question in questions])
+        return self.backend.encode([question.tokens for question in questions], picks)
+
+    def run(
+        self, questions: Sequence[Prepared], hops: int, encoded: Question | None = None
+    ) -> Trace:
+        """Answer a batch with chains of up to `hops` facts."""
+        asked, encoded = Asked.of(questions), encoded or self.encode(questions)
+        question = encoded | self.query(encoded, questions)
+        beams = [self.start(question, asked)]
+        for hop in range(1, hops):
+            beams.append(self.follow(question, asked, beams[-1], hop))
+        return self._read_out(question, asked, beams)
+
+    def _read_out(self, question: Question, asked: Asked, beams: list[Beam]) -> Trace:
+        config, sizes = self.config, [beam.chains.shape[1] for beam in beams]
+        chains = np.concatenate([beam.chains for beam in beams], axis=1)
+        log_weights = self.backend.join([beam.log_weights for beam in beams])
+        ids = chains[:, :, 0].copy()
+        if len(beams) > 1 and not self.first_hop_answers:
+            ids[:, : sizes[0]] = -1
+        order = best(log_weights, sum(sizes))
+        pairs = list_pairs(self.tables, ids, order, config.pairs, config.concepts)
+        if not self.backend.fixed_shapes:
+            pairs = _trimmed(pairs)
+        hop_of = np.repeat(np.arange(len(beams), dtype=np.int32), sizes)
+        result = self.backend.run(
+            "read_out",
+            hop_weights=question["hop_weights"],
+            log_weights=log_weights,
+            paths=flattened(pairs.paths, sum(sizes)),
+            hops=flattened(hop_of[pairs.paths], config.hops),
+            slots=flattened(pairs.slots, pairs.concepts.shape[1]),
+            mask=mask_of(pairs.entries),
+            concept_mask=mask_of(pairs.concepts),
+            **self.read_out_inputs(question, asked, beams, chains, pairs),
+        )
+        return Trace(asked, beams, chains, pairs, result["scores"], result["pair_scores"])
+
+    def new_chains(self, ids: np.ndarray) -> np.ndarray:
+        chains = np.full((*ids.shape, self.config.hops), -1, np.int32)
+        chains[:, :, 0] = ids
+        return chains
+
+    def followers(self, ids: np.ndarray) -> Ragged:
+        """One row for each of `ids`, flattened: the model's added links, then those of S."""
+        rows = self.backend.followers(ids.ravel())
+        if self._added is None:
+            return rows
+        added = gather_rows(self._added, ids.ravel())
+        values = np.insert(rows.values, rows.row_splits[added.row_ids], added.values)
+        return Ragged(values, rows.row_splits + added.row_splits)
+
+    def stays(self, ids: np.ndarray, log_weights: Tensor) -> np.ndarray:
+        """Self-following: `ids`, with -1 for facts whose weight is not above the threshold."""
+        weights = np.exp(np.minimum(np.asarray(log_weights), 0))
+        return np.where(weights > self.config.self_follow, ids, np.int32(-1))
+
+
+def best(log_weights: Tensor, count: int) -> np.ndarray:
+    """The places of each row's largest values, largest first. Ties go to the earlier place."""
+    return np.argsort(-np.asarray(log_weights), axis=1, kind="stable")[:, :count].astype(np.int32)
+
+
+def picked(array: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """`array[row, places[row]]` for each row."""
+    return np.asarray(array[np.arange(len(array))[:, None], places])
+
+
+def extended(chains: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """Each chain with a fact added. It is unchanged if that is its last fact, and gone if -1."""
+    longer = np.concatenate([ids[:, :, None], chains[:, :, :-1]], axis=-1)
+    longer = np.where((ids == chains[:, :, 0])[:, :, None], chains, longer)
+    return np.where(ids[:, :, None] < 0, np.int32(-1), longer)
+
+
+def mask_of(ids: np.ndarray) -> np.ndarray:
+    return (ids >= 0).astype(np.float32)
+
+
+def flattened(places: np.ndarray, row_length: int) -> np.ndarray:
+    return places + np.arange(len(places), dtype=np.int32)[:, None] * np.int32(row_length)
+
+
+def vectors_of(table: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """Rows of a table of vectors. Padding gets row 0, or zeros if the table is empty."""
+    if not len(table):
+        return np.zeros((*ids.shape, table.shape[1]), table.dtype)
+    return table.take(ids, axis=0, mode="clip")
+
+
+def _trimmed(pairs: Pairs) -> Pairs:
+    used, distinct = (
+        max(1, int((ids >= 0).sum(axis=1).max())) for ids in (pairs.entries, pairs.concepts)
+    )
+    sizes = (used, used, used, distinct)
+    return Pairs(*(np.ascontiguousarray(a[:, :n]) for a, n in zip(pairs, sizes, strict=True)))
+
+
+def _links_in(index: Index, hashes: np.ndarray) -> Ragged:
+    """The added links whose facts this index has, less those that S already holds."""
+    known = index.facts.hashes
+    rows = np.flatnonzero(np.isin(known, hashes))
+    row_of = dict(zip(known[rows].tolist(), rows.tolist(), strict=True))
+    found = {(row_of[a], row_of[b]) for a, b in hashes.tolist() if a in row_of and b in row_of}
+    links = sorted((a, b) for a, b in found if b not in index.followers.row(a))
+    sources, targets = np.array(links, np.int32).reshape(-1, 2).T
+    return Ragged(targets.copy(), splits_of(np.bincount(sources, minlength=len(known))))

@@ -1,0 +1,115 @@
+"""The stages of the paper preset: the equations of Lin et al. (2021), section 4.
+
+Each F is scaled to sum to 1. Gradients reach the question's vector and the stages' weights.
+"""
+
+from drfact.encoding.framework import keras, ops
+from drfact.encoding.transformer import Tensor, dense
+from drfact.model.blocks import Mlp, Tensors, floats, lookup, masked, normalised, pooled
+from drfact.model.config import ModelConfig
+
+_TINY = 1e-30
+
+
+def _inner_products(facts: Tensor, query: Tensor) -> Tensor:
+    return ops.squeeze(ops.matmul(floats(facts), ops.expand_dims(query, -1)), -1)
+
+
+class Query(keras.layers.Layer):
+    """The hop weights, alpha, as logarithms: (batch, hops)."""
+
+    def __init__(self, config: ModelConfig, width: int) -> None:
+        super().__init__()
+        self.hops = dense(width, config.hops)
+        self.built = True
+
+    def call(self, vector: Tensor) -> Tensors:
+        return {"hop_weights": ops.log_softmax(self.hops(vector))}
+
+
+class Start(keras.layers.Layer):
+    """F0, from the rows of D (batch, facts, width)."""
+
+    def __init__(self, config: ModelConfig, width: int) -> None:
+        super().__init__()
+        self.temperature = config.temperature
+        self.built = True
+
+    def call(self, vector: Tensor, facts: Tensor, mask: Tensor) -> Tensors:
+        return {"log_weights": normalised(_inner_products(facts, vector) / self.temperature, mask)}
+
+
+class Follow(keras.layers.Layer):
+    """One step, in two stages, with the search for h between them."""
+
+    def __init__(self, config: ModelConfig, width: int) -> None:
+        super().__init__()
+        self.question = Mlp(width, 4 * config.hidden, width)
+        self.translate = Mlp(2 * width, 4 * config.hidden, width)
+        self.temperature, self.scale = config.temperature, width**0.5
+        self.built = True
+
+    def aim(self, vector: Tensor, sources: Tensor, source_weights: Tensor) -> Tensors:
+        """h = g([F . D ; q_t]), (batch, width). Both networks start as the identity on q."""
+        question = vector + self.question(vector * self.scale) / self.scale
+        mean = ops.matmul(ops.expand_dims(ops.exp(source_weights), 1), floats(sources))
+        both = ops.concatenate([ops.squeeze(mean, 1), question], axis=-1)
+        return {"h": question + self.translate(both * self.scale) / self.scale}
+
+    def call(
+        self,
+        h: Tensor,
+        source_weights: Tensor,
+        links: Tensor,
+        facts: Tensor,
+        reached: Tensor,
+        stays: Tensor,
+        staying: Tensor,
+    ) -> Tensors:
+        """(F . S) * MIPS(h, D) + Filter(F).
+
+        Args:
+            links: S between the sources and `facts`, (batch, sources, facts).
+            reached: the mask of facts that the search found and a source links to.
+            stays: each fact's place in the flattened `source_weights`, under the mask `staying`.
+
+        Returns:
+            `log_weights` (batch, facts), and `followed`, each fact's share that came by a link.
+        """
+        flow = ops.matmul(ops.expand_dims(ops.exp(source_weights), 1), floats(links))
+        dense_scores = _inner_products(facts, h) / self.temperature
+        fresh = ops.exp(normalised(ops.log(ops.squeeze(flow, 1) + _TINY) + dense_scores, reached))
+        total = fresh + ops.exp(lookup(source_weights, stays)) * staying + _TINY
+        log_weights = normalised(ops.log(total), ops.maximum(reached, staying))
+        return {"log_weights": log_weights, "followed": fresh / total}
+
+
+class ReadOut(keras.layers.Layer):
+    """A = the sum over hops of alpha times each concept's heaviest fact."""
+
+    def __init__(self, config: ModelConfig, width: int) -> None:
+        super().__init__()
+        self.hops = config.hops
+        self.built = True
+
+    def call(
+        self,
+        hop_weights: Tensor,
+        log_weights: Tensor,
+        paths: Tensor,
+        hops: Tensor,
+        slots: Tensor,
+        mask: Tensor,
+        concept_mask: Tensor,
+    ) -> Tensors:
+        """Inputs and outputs are as for the default read-out."""
+        scores = masked(lookup(log_weights, paths) + lookup(hop_weights, hops), mask)
+        by_hop = ops.stack([concept_mask] * self.hops, axis=-1)
+        places = slots * self.hops + (hops - hops // self.hops * self.hops)
+        best = ops.maximum(pooled(ops.segment_max, ops.exp(scores), places, by_hop), 0.0)
+        total = ops.sum(best, axis=-1)
+        scale = ops.log(ops.sum(total, axis=-1, keepdims=True) + _TINY)
+        return {
+            "scores": masked(ops.log(total + _TINY) - scale, concept_mask),
+            "pair_scores": scores - scale,
+        }

@@ -1,0 +1,173 @@
+"""How each preset finds the facts that its stages weigh."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from drfact.model import ABSENT
+from drfact.model.backends import Tensor
+from drfact.model.candidates import (
+    describe_facts,
+    describe_links,
+    distinct,
+    links_between,
+    list_followers,
+    mention_any,
+)
+from drfact.model.driver import (
+    Beam,
+    Driver,
+    Question,
+    best,
+    extended,
+    flattened,
+    mask_of,
+    picked,
+    vectors_of,
+)
+from drfact.model.pairs import Pairs, describe_pairs
+from drfact.model.questions import Asked, Prepared
+
+_NONE = np.int32(-1)
+
+
+def _only(question: Question, *names: str) -> Question:
+    return {name: question[name] for name in names}
+
+
+class DefaultDriver(Driver):
+    """Starts from dense and BM25 search, then takes its top k among the best facts' followers."""
+
+    def query(self, encoded: Question, questions: Sequence[Prepared]) -> Question:
+        features = np.stack([question.features for question in questions])
+        return self.backend.run("query", **encoded, features=features)
+
+    def start(self, question: Question, asked: Asked) -> Beam:
+        index, config = self.index, self.config
+        dense = index.search(np.asarray(question["vector"]), config.dense_facts)
+        lexical, _ = index.bm25.search(asked.terms, config.lexical_facts)
+        ids = distinct(np.concatenate([dense, lexical], axis=1), asked.hidden)
+        matches, features = describe_facts(self.tables, asked, ids)
+        weights = self.backend.run(
+            "start",
+            **_only(question, "vector", "context", "weights"),
+            facts=vectors_of(index.vectors, ids),
+            matches=matches,
+            features=features,
+            mask=mask_of(ids),
+        )["log_weights"]
+        return Beam(self.new_chains(ids), weights, ids, weights, matches, np.full_like(ids, -1))
+
+    def follow(self, question: Question, asked: Asked, beam: Beam, hop: int) -> Beam:
+        backend, config, vectors = self.backend, self.config, self.index.vectors
+        places = best(beam.log_weights, config.sources)
+        chains, covered = picked(beam.chains, places), picked(beam.covered, places)
+        sources, source_weights = picked(beam.ids, places), backend.pick(beam.log_weights, places)
+        ids = list_followers(self.followers(sources), chains, asked.hidden, config.followers)
+        flat = ids.reshape(len(ids), -1)
+        matches, fact_features = describe_facts(self.tables, asked, flat)
+        bridges, link_features = describe_links(self.tables, asked, sources, ids)
+        weights = backend.run(
+            "follow",
+            hop,
+            **_only(question, "vector", "context", "weights"),
+            sources=vectors_of(vectors, sources),
+            source_weights=source_weights,
+            covered=covered,
+            facts=vectors_of(vectors, ids),
+            matches=matches.reshape(*ids.shape, -1),
+            features=np.concatenate([link_features, fact_features.reshape(*ids.shape, -1)], -1),
+            mask=mask_of(ids),
+        )["log_weights"]
+
+        # Self-following: the heavy sources compete with the followers, as their own parents.
+        staying = self.stays(sources, source_weights)
+        candidates = np.concatenate([flat, staying], axis=1)
+        weights = backend.join([weights, source_weights + (1 - mask_of(staying)) * ABSENT])
+        kept = best(weights, config.beam)
+        followed, own = kept < flat.shape[1], np.minimum(kept, flat.shape[1] - 1)
+        parents = np.where(followed, kept // config.followers, kept - flat.shape[1])
+        old_bridges = picked(picked(beam.bridges, places), parents)
+        return Beam(
+            extended(picked(chains, parents), picked(candidates, kept)),
+            backend.pick(weights, kept),
+            candidates,
+            weights,
+            picked(covered, parents) | picked(matches, own) * followed[:, :, None],
+            np.where(followed, picked(bridges.reshape(flat.shape), own), old_bridges),
+        )
+
+    def read_out_inputs(
+        self, question: Question, asked: Asked, beams: list[Beam], chains: np.ndarray, pairs: Pairs
+    ) -> dict[str, Tensor]:
+        bridges = np.concatenate([beam.bridges for beam in beams], axis=1)
+        features, neighbours = describe_pairs(self.tables, asked, pairs, chains, bridges)
+        return _only(question, "vector", "context", "answer", "offsets") | {
+            "features": features,
+            "neighbours": neighbours,
+            "concepts": vectors_of(self.index.concept_vectors, pairs.concepts),
+        }
+
+
+class PaperDriver(Driver):
+    """Searches all of D at every hop, and keeps the hits that S links to."""
+
+    first_hop_answers = False
+
+    def query(self, encoded: Question, questions: Sequence[Prepared]) -> Question:
+        return self.backend.run("query", vector=encoded["vector"])
+
+    def start(self, question: Question, asked: Asked) -> Beam:
+        ids = self.index.search(np.asarray(question["vector"]), self.config.dense_facts)
+        ids = np.where(mention_any(self.tables, asked, ids), distinct(ids, asked.hidden), _NONE)
+        facts = vectors_of(self.index.vectors, ids)
+        result = self.backend.run(
+            "start", vector=question["vector"], facts=facts, mask=mask_of(ids)
+        )
+        return Beam(self.new_chains(ids), result["log_weights"], ids, result["log_weights"])
+
+    def follow(self, question: Question, asked: Asked, beam: Beam, hop: int) -> Beam:
+        index, config, sources = self.index, self.config, beam.ids
+        h = self.backend.run(
+            "aim",
+            hop,
+            vector=question["vector"],
+            sources=vectors_of(index.vectors, sources),
+            source_weights=beam.log_weights,
+        )["h"]
+        hits = index.search(np.asarray(h), config.beam)
+
+        # Retained facts come first, so that one that is also a hit has a single place.
+        places = best(beam.log_weights, config.sources)
+        staying = picked(self.stays(sources, beam.log_weights), places)
+        ids = distinct(np.concatenate([staying, hits], axis=1), asked.hidden)
+        is_hit = np.array([np.isin(row, found) for row, found in zip(ids, hits, strict=True)])
+        links, parents = links_between(
+            self.followers(sources),
+            np.asarray(beam.log_weights),
+            np.where(is_hit, ids, _NONE),
+            len(index.facts),
+        )
+        after = ((0, 0), (0, hits.shape[1]))
+        places, staying = np.pad(places, after), np.pad(staying, after, constant_values=-1)
+        result = self.backend.run(
+            "follow",
+            hop,
+            h=h,
+            source_weights=beam.log_weights,
+            links=links,
+            facts=vectors_of(index.vectors, ids),
+            reached=mask_of(parents),
+            stays=flattened(places, sources.shape[1]),
+            staying=mask_of(staying),
+        )
+        ids = np.where((parents >= 0) | (staying >= 0), ids, _NONE)
+        parents = np.where((staying >= 0) & (np.asarray(result["followed"]) < 0.5), places, parents)
+        weights = result["log_weights"]
+        return Beam(extended(picked(beam.chains, parents), ids), weights, ids, weights)
+
+
+DRIVERS: dict[str, type[DefaultDriver | PaperDriver]] = {
+    "default": DefaultDriver,
+    "paper": PaperDriver,
+}

@@ -1,0 +1,62 @@
+"""The index as the compiled loops see it."""
+
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from drfact.index.arrays import Ragged
+from drfact.index.index import Index
+
+
+class Tables(NamedTuple):
+    """See `Mentions` for the arrays."""
+
+    concepts: np.ndarray
+    concept_splits: np.ndarray
+    spans: np.ndarray
+    likeness: np.ndarray
+    rarity: np.ndarray
+    tokens: np.ndarray
+    token_splits: np.ndarray
+    term_rarity: np.ndarray
+    hubs: int
+
+    @classmethod
+    def of(cls, index: Index) -> "Tables":
+        e = index.mentions
+        return cls(
+            *(e.concepts.values, e.concepts.row_splits, e.spans, index.likeness, e.rarity),
+            *(e.tokens.values, e.tokens.row_splits, index.bm25.rarity, index.hubs),
+        )
+
+
+@numba.njit(cache=True, nogil=True)
+def mark(table: np.ndarray, ids: np.ndarray, on: bool) -> None:
+    """Set `table[id]` to one more than the id's place in `ids`, or back to 0."""
+    for place in range(len(ids)):
+        if ids[place] >= 0:
+            table[ids[place]] = place + 1 if on else 0
+
+
+@numba.njit(cache=True, nogil=True)
+def entry_of(tables: Tables, fact: int, concept: int) -> int:
+    """Where E records that the fact mentions the concept, or -1."""
+    for entry in range(tables.concept_splits[fact], tables.concept_splits[fact + 1]):
+        if tables.concepts[entry] == concept:
+            return entry
+    return -1
+
+
+@numba.njit(cache=True, nogil=True)
+def gather_rows(table: Ragged, rows: np.ndarray) -> Ragged:
+    """`tf.gather` on a ragged table, for NumPy. Row -1 is empty."""
+    splits = np.zeros(len(rows) + 1, np.int64)
+    for at, row in enumerate(rows):
+        length = table.row_splits[row + 1] - table.row_splits[row] if row >= 0 else 0
+        splits[at + 1] = splits[at] + length
+    values = np.empty(splits[-1], np.int32)
+    for at, row in enumerate(rows):
+        for step in range(splits[at + 1] - splits[at]):
+            values[splits[at] + step] = table.values[table.row_splits[row] + step]
+    return Ragged(values, splits)

@@ -1,0 +1,1 @@
+"""Evidence, losses, and the loop that fits every model."""

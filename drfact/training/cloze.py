@@ -1,0 +1,52 @@
+"""Questions that the corpus asks of itself: blank one concept of a fact, and hide that fact."""
+
+import numpy as np
+
+from drfact.index.index import Index
+from drfact.index.mentions import END, NESTED, START
+from drfact.text.words import BLANK, TOKEN
+from drfact.training.data import Example
+
+
+def make_cloze(index: Index, count: int, generator: np.random.Generator) -> list[Example]:
+    """Up to `count` questions, each from another mention.
+
+    Other facts must be able to answer, so the blank is a concept that they mention too, and a
+    fact is drawn the more often the more common its rarest concept is.
+    """
+    mentions = index.mentions
+    concepts, facts = mentions.concepts.values, mentions.concepts.row_ids
+    counts = mentions.postings.lengths[concepts]
+    term_rarity = np.zeros(len(index.facts), np.float32)
+    np.maximum.at(term_rarity, mentions.tokens.row_ids, index.bm25.rarity[mentions.tokens.values])
+    whole = mentions.spans[:, NESTED] == 0
+    phrases = np.bincount(facts[whole], minlength=len(index.facts))[facts]
+    usable = np.flatnonzero(whole & (counts > 1) & (phrases > 1))
+    weights = (
+        np.exp(-8.0 * term_rarity[facts[usable]]) / phrases[usable] ** 0.5 / counts[usable] ** 0.3
+    )
+    keys = generator.exponential(size=len(usable)) / weights
+    examples = []
+    for entry in usable[np.argsort(keys)[:count]]:
+        text = index.facts.texts[facts[entry]]
+        tokens = list(TOKEN.finditer(text))
+        start = tokens[mentions.spans[entry, START]].start()
+        end = tokens[mentions.spans[entry, END] - 1].end()
+        question = _phrase(text[:start], text[end:].rstrip(" ."), generator.random())
+        examples.append(
+            Example(question, text[start:end], (int(concepts[entry]),), int(facts[entry]))
+        )
+    return examples
+
+
+def _phrase(before: str, after: str, chance: float) -> str:
+    """Ask as people and exams do: with "what", with a blank, or by breaking off."""
+    if chance < 0.3 and not after:
+        return f"{before}( {BLANK} )" if chance < 0.15 else before.strip()
+    if chance > 0.85:
+        return f"{before}{BLANK}{after}."
+    words = before.split(" ")
+    if len(words) > 1 and words[-2].lower() in ("a", "an", "the"):
+        del words[-2]
+    hint = f" ( {BLANK} )" if chance > 0.45 else ""
+    return f"{' '.join(words)}{'what' if any(words) else 'What'}{after}?{hint}"

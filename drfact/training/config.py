@@ -1,0 +1,29 @@
+"""The settings of a training run."""
+
+from dataclasses import dataclass
+
+from drfact.settings import check, setting
+
+
+@dataclass(frozen=True)
+class TrainConfig:
+    epochs: int = setting(2, 0, 1000, "passes over the questions")
+    cloze_questions: int = setting(0, 0, 1e8, "questions made from the corpus and learned first")
+    batch_size: int = setting(32, 1, 4096, "questions in a step")
+    learning_rate: float = setting(2e-3, 0, 1, "peak rate of the stages after the encoder")
+    encoder_learning_rate: float = setting(5e-5, 0, 1, "peak rate of the encoder; 0 freezes it")
+    evidence_weight: float = setting(0.1, 0, 100, "weight of the hop-wise evidence loss")
+    add_links: bool = setting(False, 0, 1, "add the links of the evidence chains that S lacks")
+    validation: float = setting(0.1, 0, 0.9, "share of the questions that is set aside")
+    seed: int = setting(0, 0, 2**31 - 1, "seeds the weights and the order of questions")
+    checkpoint_seconds: float = setting(120.0, 0, 1e6, "time between checkpoints")
+
+    def __post_init__(self) -> None:
+        check(self)
+
+
+TRAIN_PRESETS = {
+    "default": TrainConfig(),
+    "paper": TrainConfig(batch_size=24, learning_rate=3e-4, evidence_weight=1.0, add_links=True),
+}
+PRETRAIN = TrainConfig(epochs=1)

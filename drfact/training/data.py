@@ -1,0 +1,74 @@
+"""Choose the questions to learn from, and put them in batches."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from drfact.errors import DrFactError
+from drfact.evaluation.questions import Question, read_questions
+from drfact.files import digest
+from drfact.index.index import Index
+from drfact.progress import log
+
+Paths = Sequence[str | Path]
+
+_HINT = re.compile(r"\([^()]*___[^()]*\)")
+
+
+@dataclass(frozen=True)
+class Example:
+    """A question whose answers the index has. `hidden` is a fact that it may not retrieve."""
+
+    text: str
+    answer: str
+    concepts: tuple[int, ...]
+    hidden: int = -1
+
+
+def _wording(text: str) -> str:
+    """A question without its hint, case and punctuation, by which repeats are recognised."""
+    return " ".join(re.findall(r"\w+", _HINT.sub("", text).casefold()))
+
+
+def load_examples(
+    index: Index, data: Paths, exclude: Paths, validation: float
+) -> tuple[list[Example], list[Example]]:
+    """The training and the validation questions.
+
+    Those that repeat a question of `exclude`, or of an OpenCSR dev file beside their own, are
+    dropped. The split goes by wording, so repeats stay together, whatever the seed.
+    """
+    questions = [question for path in data for question in read_questions(path)]
+    opencsr = [Path(path).parent for path in data if Path(path).name.startswith("linked_train.")]
+    held = [*exclude, *(dev for folder in opencsr for dev in folder.glob("linked_dev.jsonl*"))]
+    taken = {_wording(q.text) for path in held for q in read_questions(path, labelled=False)}
+    fresh = [question for question in questions if _wording(question.text) not in taken]
+    examples = [example for question in fresh if (example := _example(index, question))]
+    log.info(
+        "Of %d questions, %d repeat a held-out one and %d have no answer in the index.",
+        *(len(questions), len(questions) - len(fresh), len(fresh) - len(examples)),
+    )
+    aside = [int(digest(_wording(e.text)), 16) / 16**16 < validation for e in examples]
+    train = [example for example, out in zip(examples, aside, strict=True) if not out]
+    if not train:
+        raise DrFactError(
+            f"No question of {', '.join(map(str, data))} is left to learn from. Each needs an "
+            "answer that is a concept of the index, and must not be held out."
+        )
+    return train, [example for example, out in zip(examples, aside, strict=True) if out]
+
+
+def _example(index: Index, question: Question) -> Example | None:
+    found = {index.mentions.find(answer) for answer in question.answers}
+    concepts = tuple(sorted(concept for concept in found if concept is not None))
+    return Example(question.text, question.answer, concepts) if concepts else None
+
+
+def batches(lengths: Sequence[int], size: int, generator: np.random.Generator) -> list[np.ndarray]:
+    """Shuffled batches of rows of about one length. Rows repeat to fill the last."""
+    order = np.resize(generator.permutation(len(lengths)), -(-len(lengths) // size) * size)
+    groups = order[np.argsort(np.asarray(lengths)[order] // 8, kind="stable")].reshape(-1, size)
+    return list(generator.permutation(groups))

@@ -1,0 +1,93 @@
+"""Distant evidence: chains that lead from a question's concepts to its answer's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from drfact.encoding.encoder import Encoder
+from drfact.encoding.runtime import in_parallel
+from drfact.index.index import Index
+from drfact.index.links import may_follow
+from drfact.model.questions import Prepared
+from drfact.model.tables import gather_rows
+from drfact.progress import progress
+from drfact.training.data import Example
+
+HITS = 100
+
+_CHUNK = 1024
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """F*: `steps[t]` has the chains' facts at hop t. `links` is (links, 2), the chains' own."""
+
+    steps: list[np.ndarray]
+    links: np.ndarray
+
+
+def find_evidence(
+    index: Index,
+    encoder: Encoder,
+    examples: Sequence[Example],
+    questions: Sequence[Prepared],
+    hops: int,
+) -> list[Evidence]:
+    """Search D with each question plus its answer, and chain the hits."""
+    found = []
+    for first in progress(range(0, len(examples), _CHUNK), "evidence", "blocks"):
+        block = examples[first : first + _CHUNK]
+        vectors = encoder.vectors(
+            encoder.tokenise([f"{e.text} {e.answer}" for e in block], "query")
+        )
+        hits = in_parallel(lambda vector: index.search(vector[None], HITS)[0], vectors)
+        for example, question, ids in zip(block, questions[first:], hits, strict=False):
+            ids = ids[(ids >= 0) & (ids != example.hidden)]
+            found.append(chain_hits(index, ids, question.concepts, example.concepts, hops))
+    return found
+
+
+def chain_hits(
+    index: Index, hits: np.ndarray, asked: np.ndarray, answers: Sequence[int], hops: int
+) -> Evidence:
+    """Chains of up to `hops` hits, under the link rules but without S's cap.
+
+    A hit with a question concept and an answer concept is a chain by itself. A longer chain goes
+    from a hit with only the first, through hits with neither, to one with only the second.
+    A chain that has ended keeps its last fact in the later steps, as self-following would.
+    """
+    rows = gather_rows(index.mentions.concepts, hits)
+    concepts, columns = np.unique(rows.values, return_inverse=True)
+    holds = np.zeros((len(hits), len(concepts)), np.float32)
+    holds[rows.row_ids, columns] = 1
+    is_answer = (concepts[:, None] == np.array(answers)).any(axis=1)
+    is_asked = (concepts[:, None] == asked).any(axis=1) & ~is_answer
+    opens, closes = holds @ is_asked > 0, holds @ is_answer > 0
+    bridges, sizes = holds[:, concepts >= index.hubs], rows.lengths
+    linked = may_follow.py_func(
+        bridges @ bridges.T, sizes[:, None], sizes[None, :], index.rules.new_concepts
+    )
+
+    steps = np.tile(opens & closes, (hops, 1))
+    used = np.zeros_like(linked)
+    for length in range(2, hops + 1):
+        layers = [opens & ~closes, *[~opens & ~closes] * (length - 2), closes & ~opens]
+        for at in range(1, length):
+            layers[at] = layers[at] & linked[layers[at - 1]].any(axis=0)
+        for at in range(length - 2, -1, -1):
+            layers[at] = layers[at] & linked[:, layers[at + 1]].any(axis=1)
+            used |= linked & layers[at][:, None] & layers[at + 1]
+        steps |= np.array(layers + layers[-1:] * (hops - length))
+    np.fill_diagonal(used, False)
+    return Evidence([hits[step] for step in steps], hits[np.argwhere(used)])
+
+
+def missing_links(index: Index, evidence: Sequence[Evidence]) -> np.ndarray:
+    """The chains' links that S's cap cut off, as pairs of the facts' hashes."""
+    links = np.unique(np.concatenate([e.links for e in evidence]), axis=0)
+    sources, starts = np.unique(links[:, 0], return_index=True)
+    cut = np.zeros(len(links), bool)
+    for source, start, end in zip(sources, starts, [*starts[1:], len(links)], strict=False):
+        cut[start:end] = ~(links[start:end, 1:] == index.followers.row(source)).any(axis=1)
+    return np.asarray(index.facts.hashes[links[cut]])

@@ -1,0 +1,126 @@
+"""One loop for every model: schedules, validation, logs, and checkpoints that resume exactly."""
+
+import json
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from drfact.encoding.framework import keras, tf
+from drfact.encoding.transformer import Tensor
+from drfact.errors import DrFactError
+from drfact.files import replacing
+from drfact.progress import log, progress
+from drfact.training.config import TrainConfig
+
+_WARM_UP = 0.05
+_LOG_EVERY = 10
+
+
+@dataclass(frozen=True)
+class Task:
+    """What to fit.
+
+    Attributes:
+        groups: variables with their peak learning rate.
+        epochs: each a list of batches. A run is a function of these and the first weights.
+        losses: a batch's losses by name. Their sum is minimised.
+        validate: figures by name. The epoch with the highest `mrr` is kept, or else the last.
+    """
+
+    groups: Sequence[tuple[Sequence[Any], float]]
+    epochs: Sequence[Sequence[Any]]
+    losses: Callable[[Any], dict[str, Tensor]]
+    validate: Callable[[], dict[str, float]]
+
+
+class _Optimiser:
+    """AdamW for each group, under one warm-up and decay and one clipping of the gradient."""
+
+    def __init__(self, groups: Sequence[tuple[Sequence[Any], float]], steps: int) -> None:
+        self._groups = []
+        for variables, rate in groups:
+            if rate and variables:
+                warm_up = math.ceil(_WARM_UP * steps)
+                schedule = keras.optimizers.schedules.CosineDecay(
+                    rate / warm_up, max(steps - warm_up, 1), 0.02, "rate", rate, warm_up
+                )
+                optimiser = keras.optimizers.AdamW(schedule, weight_decay=0.01)
+                optimiser.build(variables)
+                self._groups.append((optimiser, list(variables)))
+        if not self._groups:
+            raise DrFactError("Every learning rate is 0, so nothing would be learned. Raise one.")
+        self.weights = [variable for _, variables in self._groups for variable in variables]
+        self.state = self.weights + [
+            v for optimiser, _ in self._groups for v in optimiser.variables
+        ]
+        self.apply = tf.function(self._apply, jit_compile=True, autograph=False)
+
+    def _apply(self, gradients: list[Tensor]) -> Tensor:
+        clipped, norm = tf.clip_by_global_norm(gradients, 1.0)
+        for optimiser, variables in self._groups:
+            optimiser.apply(clipped[: len(variables)], variables)
+            clipped = clipped[len(variables) :]
+        return norm
+
+
+def fit(task: Task, config: TrainConfig, checkpoint: Path, logs: Path) -> dict[str, float]:
+    """Fit, from `checkpoint` if it exists. Leave the best weights in place, return their figures."""
+    plan = [(n, batch) for n, epoch in enumerate(task.epochs, 1) for batch in epoch]
+    optimiser = _Optimiser(task.groups, len(plan))
+    done, figures, best = _resume(checkpoint, optimiser)
+    writer, saved = tf.summary.create_file_writer(str(logs)), time.monotonic()
+    weights = [variable.value for variable in optimiser.weights]
+    steps = progress(range(done, len(plan)), "training", "steps", initial=done, total=len(plan))
+    for step in steps:
+        epoch, batch = plan[step]
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(weights)
+            losses = task.losses(batch)
+            total = tf.add_n(list(losses.values()))
+        norm = optimiser.apply(tape.gradient(total, weights, unconnected_gradients="zero"))
+        if not np.isfinite(norm):
+            raise DrFactError(f"Training diverged at step {step + 1}. Lower the learning rates.")
+        if step % _LOG_EVERY == 0:
+            _record(writer, step, "loss", losses)
+        if step + 1 == len(plan) or plan[step + 1][0] != epoch:
+            latest = task.validate()
+            _record(writer, step, "validation", latest)
+            shown = "".join(f", {name} {value:.2f}" for name, value in latest.items())
+            log.info("Epoch %d of %d%s", epoch, len(task.epochs), shown)
+            if latest.get("mrr", 0) >= figures.get("mrr", 0):
+                figures, best = latest | {"epoch": epoch}, [w.numpy() for w in weights]
+        if time.monotonic() - saved >= config.checkpoint_seconds:
+            arrays = [variable.numpy() for variable in optimiser.state] + best
+            with replacing(checkpoint) as scratch, scratch.open("wb") as file:
+                np.savez(file, *arrays, progress=json.dumps([step + 1, figures]))
+            saved = time.monotonic()
+    writer.close()
+    for variable, value in zip(optimiser.weights, best, strict=True):
+        variable.assign(value)
+    return figures
+
+
+def _resume(path: Path, optimiser: _Optimiser) -> tuple[int, dict[str, float], list[np.ndarray]]:
+    if not path.exists():
+        return 0, {}, []
+    with np.load(path, allow_pickle=False) as stored:
+        done, figures = json.loads(str(stored["progress"]))
+        arrays = [stored[f"arr_{number}"] for number in range(len(stored.files) - 1)]
+    for variable, value in zip(optimiser.state, arrays, strict=False):
+        variable.assign(value)
+    log.info("Resuming after step %d.", done)
+    return done, figures, arrays[len(optimiser.state) :]
+
+
+def _record(writer: Any, step: int, group: str, values: dict[str, Any]) -> None:
+    with writer.as_default():
+        for name, value in values.items():
+            tf.summary.write(f"{group}/{name}", float(value), step, _SCALAR)
+
+
+_SCALAR = tf.compat.v1.SummaryMetadata(plugin_data={"plugin_name": "scalars"})
