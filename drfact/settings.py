@@ -1,13 +1,10 @@
-"""Check and override the fields of a frozen settings class."""
+"""Fields of a settings class that know their range and their help text."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import field, fields, replace
-from typing import Any, TypeVar
+from dataclasses import field, fields
+from typing import Any
 
-from drfact.errors import DrFactError, choose
-
-Settings = TypeVar("Settings", bound=Any)
+from drfact.errors import DrFactError
 
 
 def setting(default: Any, low: float, high: float, about: str) -> Any:
@@ -25,9 +22,3 @@ def check(settings: Any) -> None:
             number = f"a {'whole ' * (kind is int)}number from {low:g} to {high:g}"
             wanted = "true or false" if kind is bool else number
             raise DrFactError(f"Expected {item.name} to be {wanted}; found {value!r}.")
-
-
-def override(settings: Settings, values: Mapping[str, Any]) -> Settings:
-    for name in values:
-        choose("a setting", name, [item.name for item in fields(settings)])
-    return replace(settings, **values)

@@ -1,4 +1,4 @@
-"""The folder format of indices and models: a manifest that names immutable parts.
+"""The folder format of indices, models and encoders: a manifest that names immutable parts.
 
 A part is a folder named after a digest of everything that went into it. So a rerun finds finished
 parts and skips them, and nothing that a reader can see changes until the manifest is replaced.
@@ -20,6 +20,7 @@ from drfact.progress import log
 FORMAT = 1
 MANIFEST = "manifest.json"
 _RECORD = "part.json"
+_MAKERS = {"index": "index", "model": "train", "encoder": "pretrain"}
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Stored:
     @classmethod
     def open(cls, folder: str | Path, kind: str) -> "Stored":
         path = Path(folder) / MANIFEST
-        command = "`drfact index`" if kind == "index" else "`drfact train`"
+        command = f"`drfact {_MAKERS[kind]}`"
         if not path.is_file():
             raise DrFactError(f"{folder} holds no finished {kind}. Make one with {command}.")
         try:
@@ -148,13 +149,11 @@ def _listing(folder: Path) -> dict[str, Any]:
 
 def check_writable(folder: Path, kind: str) -> None:
     """Refuse a folder that holds anything but an earlier version of the same kind."""
-    if folder.exists() and not _parts_folder(folder, kind).is_dir():
-        require_empty(folder, f"a drfact {kind}")
-
-
-def require_empty(folder: Path, wanted: str) -> None:
-    if folder.is_file() or any(not path.name.startswith(".") for path in folder.glob("*")):
-        raise DrFactError(f"{folder} exists and is not {wanted}. Choose a new or empty folder.")
+    occupied = folder.is_file() or any(not p.name.startswith(".") for p in folder.glob("*"))
+    if occupied and not _parts_folder(folder, kind).is_dir():
+        raise DrFactError(
+            f"{folder} exists and is not a drfact {kind}. Choose a new or empty folder."
+        )
 
 
 @contextmanager

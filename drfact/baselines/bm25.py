@@ -1,7 +1,5 @@
 """The paper's BM25 baseline: retrieve facts, and give each concept its best fact's score."""
 
-import numpy as np
-
 from drfact.engine import Method
 from drfact.errors import DrFactError
 from drfact.model.explain import step_of
@@ -20,10 +18,9 @@ class BM25Baseline(Method):
 
     def _answer(self, question: str, top: int) -> Result:
         mentions = self.index.mentions
-        words = mentions.lexicon.split(question)
-        asked = sorted({mention.concept for mention in mentions.linker.link(words)})
-        terms = sorted({mentions.terms.get(word.lemma, -1) for word in words if word.content})
-        (facts,), (scores,) = self.index.bm25.search(np.array([terms], np.int32), FACTS)
+        linked = mentions.linker.link(mentions.lexicon.split(question))
+        asked = sorted({mention.concept for mention in linked})
+        (facts,), (scores,) = self.index.bm25.search(mentions.content_terms(question)[None], FACTS)
         found: dict[int, tuple[float, int]] = {}
         for fact, score in zip(facts[facts >= 0].tolist(), scores.tolist(), strict=False):
             if len(found) >= top and score < next(reversed(found.values()))[0]:

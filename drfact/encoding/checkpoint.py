@@ -9,6 +9,7 @@ from typing import Any
 
 from drfact.errors import DrFactError
 from drfact.files import digest, file_digest
+from drfact.store import MANIFEST, Stored
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 FAMILIES = ("bert", "distilbert", "roberta", "xlm-roberta", "mpnet")
@@ -38,8 +39,10 @@ class Checkpoint:
 
     @classmethod
     def find(cls, name: str | Path) -> "Checkpoint":
-        """Take a local folder, else the Hub's cache, else download."""
+        """Take a local folder, which may be one from `drfact pretrain`, else the Hub's cache, else download."""
         folder = Path(name) if Path(name).is_dir() else _from_hub(str(name))
+        if (folder / MANIFEST).exists() and not (folder / WEIGHTS).exists():
+            folder = Stored.open(folder, "encoder").path("weights")
         checkpoint = cls(folder, str(name))
         checkpoint._check()
         return checkpoint

@@ -14,7 +14,7 @@ from drfact.errors import DrFactError
 
 Tensor = Any
 
-# What each family calls a block's layers, in the order of `_Block.parts`.
+# What each family calls a block's layers, in the order of `Block.parts`.
 _BERT = (
     "encoder.layer",
     "attention.self.query attention.self.key attention.self.value attention.output.dense "
@@ -34,7 +34,7 @@ _NAMES = {
 }
 
 
-class _Norm(keras.layers.Layer):
+class Norm(keras.layers.Layer):
     """Layer normalisation, spelled in the form that ONNX Runtime fuses into one operation."""
 
     def __init__(self, width: int, epsilon: float) -> None:
@@ -55,7 +55,7 @@ def dense(inputs: int, outputs: int, initializer: str = "zeros") -> Any:
     return layer
 
 
-class _Block(keras.layers.Layer):
+class Block(keras.layers.Layer):
     """Attention and feed-forward over states of shape (batch * tokens, width)."""
 
     def __init__(self, width: int, inner: int, heads: int, epsilon: float, activation: str) -> None:
@@ -63,10 +63,10 @@ class _Block(keras.layers.Layer):
         self.heads, self.head_width, self.activation = heads, width // heads, activation
         self.parts = [
             *(dense(width, width) for _ in range(4)),
-            _Norm(width, epsilon),
+            Norm(width, epsilon),
             dense(width, inner),
             dense(inner, width),
-            _Norm(width, epsilon),
+            Norm(width, epsilon),
         ]
         self.built = True
 
@@ -121,9 +121,9 @@ class Transformer(keras.layers.Layer):
             self.distances = table(config["relative_attention_num_buckets"], heads)
         elif checkpoint.family != "distilbert":
             self.types = table(config["type_vocab_size"])
-        self.norm = _Norm(width, epsilon)
+        self.norm = Norm(width, epsilon)
         self.blocks = [
-            _Block(width, inner, heads, epsilon, checkpoint.activation)
+            Block(width, inner, heads, epsilon, checkpoint.activation)
             for _ in range(config.get("num_hidden_layers") or config["n_layers"])
         ]
         self.built = True
@@ -177,7 +177,7 @@ class Transformer(keras.layers.Layer):
                 layers[f"{stack}.{number}.{name}"] = part
         for name, layer in layers.items():
             scale, shift = layer.weights
-            yield f"{name}.weight", scale, not isinstance(layer, _Norm)
+            yield f"{name}.weight", scale, not isinstance(layer, Norm)
             yield f"{name}.bias", shift, False
 
     def _load(self) -> None:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from drfact.engine import Method
+from drfact.errors import DrFactError
 from drfact.evaluation.metrics import DEPTH, score, summarise
 from drfact.evaluation.questions import Question, read_questions, set_name
 from drfact.files import replacing
 from drfact.progress import progress
+from drfact.text.lines import read_records
 
 Record = dict[str, Any]
 
@@ -77,6 +80,15 @@ def predict(method: Method, data: str | Path, *, hops: int | None = None) -> lis
         {"qid": question.id, "predictions": list(islice(dict.fromkeys(ranked + frequent), DEPTH))}
         for question, ranked in zip(questions, _rankings(method, questions, hops), strict=True)
     ]
+
+
+def check_results_path(path: Path) -> None:
+    """Results may replace earlier results, and nothing else, such as the questions."""
+    if path.is_dir() or (path.is_file() and path.stat().st_size):
+        with suppress(DrFactError):
+            if all("predictions" in record for _, record in read_records(path)):
+                return
+        raise DrFactError(f"{path} exists and does not hold drfact's results. Choose another name.")
 
 
 def write_records(path: Path, records: Iterable[Record]) -> None:

@@ -5,7 +5,7 @@ Concepts are numbered from the most to the least mentioned. One that no fact men
 
 import json
 from array import array
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from drfact.files import write_json
 from drfact.index.arrays import Ragged, load, save, splits_of
 from drfact.progress import progress
 from drfact.text.linker import Linker, Mention, concept_key
-from drfact.text.words import Lexicon
+from drfact.text.words import TOKEN, Lexicon
 
 # Columns of `Mentions.spans`.
 START, END, NESTED, SUBJECT = range(4)
@@ -106,6 +106,20 @@ class Mentions:
     @cached_property
     def _by_name(self) -> dict[str, int]:
         return {name.casefold(): number for number, name in enumerate(self.names)}
+
+    def content_terms(self, text: str) -> np.ndarray:
+        """The distinct terms of a text that BM25 can match."""
+        lemmas = {word.lemma for word in self.lexicon.split(text) if word.content}
+        return np.array(sorted(self.terms[t] for t in lemmas if t in self.terms), np.int32)
+
+    def locate(self, text: str, names: Collection[str | None]) -> list[tuple[int, int]]:
+        """Where in a text the named concepts are mentioned, in characters."""
+        tokens = list(TOKEN.finditer(text))
+        return [
+            (tokens[start].start(), tokens[end - 1].end())
+            for concept, start, end in self.linker.link(self.lexicon.split(text))
+            if self.names[concept] in names
+        ]
 
     def find(self, name: str) -> int | None:
         """The concept that an answer names.

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from drfact.encoding.framework import keras
 from drfact.encoding.transformer import Tensor
 from drfact.errors import DrFactError
 from drfact.evaluation.metrics import DEPTH, METRICS, score
-from drfact.files import digest
 from drfact.index.index import Index
 from drfact.model.config import ModelConfig
 from drfact.model.driver import Driver, Trace, mask_of
@@ -75,7 +73,7 @@ def validate(driver: Driver, items: Sequence[Item], size: int) -> dict[str, floa
     return {name: float(means[name]) for name in ("hit@1", "hit@10", "hit@50", "mrr")}
 
 
-def train_model(
+def train_answering(
     index: Index,
     labelled: list[Example],
     held_out: list[Example],
@@ -94,10 +92,8 @@ def train_model(
             "There is nothing to learn from. Pass --data and at least one epoch, or ask for cloze "
             "questions from a corpus whose facts share concepts."
         )
-    run: dict[str, Any] = asdict(config)
-    del run["checkpoint_seconds"]
     examples = [astuple(example) for example in labelled + held_out]
-    run["inputs"] = digest(index.stored.parts, asdict(model_config), examples)
+    run = config.identity(index.stored.parts, asdict(model_config), examples)
 
     with drafting(out, "model") as draft:
         keras.utils.set_random_seed(config.seed)
@@ -132,8 +128,6 @@ def train_model(
             losses=lambda batch: losses(driver, batch, config.evidence_weight),
             validate=lambda: validate(driver, checked, config.batch_size),
         )
-        checkpoint = out / "checkpoints" / f"{digest(run)}.npz"
-        figures = fit(task, config, checkpoint, out / "logs" / digest(run))
-        publish_model(draft, network, model_config, index, added, run | {"validated": figures})
-        checkpoint.unlink(missing_ok=True)
+        with fit(task, config, out, run) as figures:
+            publish_model(draft, network, model_config, index, added, run | {"validated": figures})
     return figures

@@ -1,7 +1,9 @@
 """The settings of a training run."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
+from drfact.files import digest
 from drfact.settings import check, setting
 
 
@@ -21,9 +23,18 @@ class TrainConfig:
     def __post_init__(self) -> None:
         check(self)
 
+    def identity(self, *inputs: object) -> dict[str, Any]:
+        """All that decides a run's result."""
+        settings = {k: v for k, v in asdict(self).items() if k != "checkpoint_seconds"}
+        return settings | {"inputs": digest(*inputs)}
+
 
 TRAIN_PRESETS = {
     "default": TrainConfig(),
     "paper": TrainConfig(batch_size=24, learning_rate=3e-4, evidence_weight=1.0, add_links=True),
 }
 PRETRAIN = TrainConfig(epochs=1)
+PRETRAIN_SETTINGS = (
+    *("epochs", "batch_size", "encoder_learning_rate"),
+    *("validation", "seed", "checkpoint_seconds"),
+)

@@ -3,7 +3,8 @@
 import json
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ import numpy as np
 from drfact.encoding.framework import keras, tf
 from drfact.encoding.transformer import Tensor
 from drfact.errors import DrFactError
-from drfact.files import replacing
+from drfact.files import digest, replacing
 from drfact.progress import log, progress
 from drfact.training.config import TrainConfig
 
@@ -68,8 +69,21 @@ class _Optimiser:
         return norm
 
 
-def fit(task: Task, config: TrainConfig, checkpoint: Path, logs: Path) -> dict[str, float]:
-    """Fit, from `checkpoint` if it exists. Leave the best weights in place, return their figures."""
+@contextmanager
+def fit(
+    task: Task, config: TrainConfig, out: Path, identity: dict[str, Any]
+) -> Iterator[dict[str, float]]:
+    """Fit, going on from a checkpoint of the same `identity` in `out` if there is one.
+
+    Yields the validation figures, with the best weights in place. The checkpoint is kept until
+    the block, which saves the result, has ended.
+    """
+    checkpoint = out / "checkpoints" / f"{digest(identity)}.npz"
+    yield _fit(task, config, checkpoint, out / "logs" / digest(identity))
+    checkpoint.unlink(missing_ok=True)
+
+
+def _fit(task: Task, config: TrainConfig, checkpoint: Path, logs: Path) -> dict[str, float]:
     plan = [(n, batch) for n, epoch in enumerate(task.epochs, 1) for batch in epoch]
     optimiser = _Optimiser(task.groups, len(plan))
     done, figures, best = _resume(checkpoint, optimiser)

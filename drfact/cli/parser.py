@@ -1,0 +1,107 @@
+"""The commands' arguments."""
+
+import os
+from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction
+from collections.abc import Collection
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from drfact import __version__
+from drfact.model.config import PRESETS, ModelConfig
+from drfact.training.config import PRETRAIN, PRETRAIN_SETTINGS, TRAIN_PRESETS, TrainConfig
+
+
+def _utf8(argument: str) -> str:
+    """Python escapes an argument's bytes where the locale is plain ASCII."""
+    escaped = any("\udc80" <= character <= "\udcff" for character in argument)
+    return os.fsencode(argument).decode("utf-8", "surrogateescape") if escaped else argument
+
+
+def _add_settings(parser: ArgumentParser, *presets: Any, only: Collection[str] = ()) -> None:
+    for field in fields(presets[0]):
+        if field.metadata and (not only or field.name in only):
+            usual, *others = dict.fromkeys(getattr(preset, field.name) for preset in presets)
+            defaults = f"default {usual}" + "".join(f"; paper {other}" for other in others)
+            kind: dict[str, Any] = {"type": field.type, "metavar": "N"}
+            parser.add_argument(
+                f"--{field.name.replace('_', '-')}",
+                default=SUPPRESS,
+                help=f"{field.metadata['about']} ({defaults})",
+                **({"action": BooleanOptionalAction} if field.type is bool else kind),
+            )
+
+
+def make_parser() -> ArgumentParser:
+    root = ArgumentParser("drfact", description="Answer questions by following chains of facts.")
+    root.add_argument("--version", action="version", version=f"drfact {__version__}")
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    folder: dict[str, Any] = {"type": Path, "metavar": "DIR"}
+    file: dict[str, Any] = {"type": Path, "metavar": "FILE"}
+    files: dict[str, Any] = file | {"nargs": "+", "action": "extend"}
+
+    def command(name: str, about: str, *, index: bool = True) -> ArgumentParser:
+        parser = commands.add_parser(name, help=about, description=f"{about.capitalize()}.")
+        parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
+        if index:
+            parser.add_argument("--index", required=True, help="made by `drfact index`", **folder)
+        return parser
+
+    def answering(name: str, about: str) -> ArgumentParser:
+        parser = command(name, about)
+        parser.add_argument("--model", help="made by `drfact train` (default: untrained)", **folder)
+        parser.add_argument("--hops", type=int, metavar="T", help="facts in the longest chain")
+        if name != "search":
+            parser.add_argument("--method", choices=("drfact", "bm25"), default="drfact")
+        if name != "predict":
+            parser.add_argument("--json", action="store_true", help="print JSON")
+        return parser
+
+    def training(name: str, about: str) -> ArgumentParser:
+        parser = command(name, about)
+        about = "questions with answers" + " (default: learn from the corpus)" * (name == "train")
+        parser.add_argument("--data", default=[], required=name != "train", help=about, **files)
+        parser.add_argument("--out", required=True, help="where to write the result", **folder)
+        parser.add_argument("--exclude", default=[], help="questions never to learn", **files)
+        parser.add_argument("--config", help="TOML of the settings below; flags win", **file)
+        return parser
+
+    parser = command("index", "build an index from files of facts", index=False)
+    parser.add_argument("corpus", nargs="+", type=Path, metavar="CORPUS", help=".txt, .jsonl, .tsv")
+    parser.add_argument("--out", required=True, help="where to write the index", **folder)
+    parser.add_argument("--vocab", help="concepts, one a line (default: mine them)", **file)
+    parser.add_argument("--preset", choices=PRESETS, default="default")
+    parser.add_argument("--encoder", metavar="ID", help="a Hub id or a folder (default: MiniLM-L6)")
+    parser.add_argument("--miner", choices=("rules", "spacy"), help="how to find concepts")
+    parser.add_argument("--reuse", help="take unchanged stages from this index", **folder)
+
+    for name, ranked in (("ask", "answers"), ("search", "facts")):
+        parser = answering(name, f"rank {ranked} for a question, with their chains")
+        parser.add_argument("question", type=_utf8, metavar="QUESTION")
+        parser.add_argument("--top", type=int, default=5, metavar="K", help="how many (default 5)")
+
+    parser = training("train", "train a model over an index")
+    parser.add_argument("--preset", choices=PRESETS, default=SUPPRESS, help="default: the index's")
+    _add_settings(parser, *PRESETS.values())
+    _add_settings(parser, *TRAIN_PRESETS.values())
+
+    parser = training("pretrain", "fit the encoder to questions, for `index --encoder`")
+    _add_settings(parser, PRETRAIN, only=PRETRAIN_SETTINGS)
+
+    parser = answering("evaluate", "score answers against labelled questions")
+    parser.add_argument("--data", required=True, help="questions with answers", **files)
+    parser.add_argument("--out", help="write each question's result as JSONL", **file)
+
+    parser = answering("predict", "write answers in the format of the OpenCSR leaderboard")
+    parser.add_argument("--data", required=True, help="questions", **file)
+    parser.add_argument("--out", required=True, help="where to write the JSONL", **file)
+
+    parser = command("fetch", "download public data, and print its folder", index=False)
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help="genericskb, opencsr (default: both)"
+    )
+    parser.add_argument("--out", help="default: the cache", **folder)
+    return root
+
+
+SETTINGS = [field.name for settings in (ModelConfig, TrainConfig) for field in fields(settings)]

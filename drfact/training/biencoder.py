@@ -1,0 +1,112 @@
+"""Train the bi-encoder as DPR does: against the batch's other facts and BM25's hard negatives."""
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from drfact.encoding.encoder import Encoder, pad
+from drfact.encoding.framework import tf
+from drfact.encoding.transformer import Tensor, Transformer
+from drfact.errors import DrFactError
+from drfact.index.index import Index
+from drfact.model.tables import gather_rows
+from drfact.progress import progress
+from drfact.store import drafting
+from drfact.training.config import TrainConfig
+from drfact.training.data import Example, batches
+from drfact.training.loop import Task, fit
+from drfact.training.losses import cross_entropy
+
+TEMPERATURE = 0.05
+HITS = 100
+
+
+@dataclass(frozen=True)
+class Triple:
+    example: Example
+    positive: int
+    negative: int
+
+
+def _mention(index: Index, facts: np.ndarray, concepts: Sequence[int]) -> np.ndarray:
+    """Whether each fact mentions one of the concepts."""
+    rows = gather_rows(index.mentions.concepts, facts)
+    return np.bincount(rows.row_ids, np.isin(rows.values, concepts), len(facts)) > 0
+
+
+def find_triples(index: Index, examples: Sequence[Example]) -> list[Triple]:
+    """BM25's best fact with the answer, for question plus answer, and its best without."""
+
+    def search(text: str) -> np.ndarray:
+        (facts,), _ = index.bm25.search(index.mentions.content_terms(text)[None], HITS)
+        return facts[facts >= 0]
+
+    triples = []
+    for example in progress(examples, "hard negatives", "questions"):
+        good, bad = search(f"{example.text} {example.answer}"), search(example.text)
+        good = good[_mention(index, good, example.concepts)]
+        bad = bad[~_mention(index, bad, example.concepts)]
+        if len(good) and len(bad):
+            triples.append(Triple(example, int(good[0]), int(bad[0])))
+    return triples
+
+
+def train_biencoder(
+    index: Index, labelled: list[Example], held_out: list[Example], out: Path, config: TrainConfig
+) -> dict[str, float]:
+    """One tower encodes questions and facts, so the result is an ordinary encoder."""
+    taught, checked = find_triples(index, labelled), find_triples(index, held_out)
+    if not taught:
+        raise DrFactError(
+            "For no question does BM25 find both a fact with its answer and one without. "
+            "Use questions about this index's facts."
+        )
+    tokeniser, network = (
+        Encoder(index.checkpoint, index.encoder_fingerprint),
+        Transformer(index.checkpoint),
+    )
+    compiled = tf.function(network.call, jit_compile=True, autograph=False)
+
+    def vectors(texts: list[str], role: str) -> Tensor:
+        tokens = [encoding.ids for encoding in tokeniser.tokenise(texts, role)]
+        picks = np.zeros((len(texts), 1), np.int32)
+        return compiled(**pad(tokens, network.max_tokens), picks=picks)["vector"]
+
+    def scores(batch: list[Triple]) -> tuple[Tensor, np.ndarray]:
+        """Each question against every fact of the batch, and which facts hold its answer."""
+        facts = np.array([t.positive for t in batch] + [t.negative for t in batch], np.int32)
+        questions = vectors([triple.example.text for triple in batch], "query")
+        documents = vectors([index.facts.texts[fact] for fact in facts], "document")
+        right = np.array([_mention(index, facts, t.example.concepts) for t in batch], np.float32)
+        return tf.matmul(questions, documents, transpose_b=True) / TEMPERATURE, right
+
+    def losses(batch: list[Triple]) -> dict[str, Tensor]:
+        logits, right = scores(batch)
+        return {"contrast": cross_entropy(logits, np.ones_like(right), right)}
+
+    generator = np.random.default_rng(config.seed)
+
+    def epoch(triples: list[Triple]) -> list[list[Triple]]:
+        lengths = [len(index.facts.texts[triple.positive]) // 8 for triple in triples]
+        return [
+            [triples[r] for r in rows] for rows in batches(lengths, config.batch_size, generator)
+        ]
+
+    validation = epoch(checked) if checked else []
+
+    def validate() -> dict[str, float]:
+        ranks = [
+            1 + np.take_along_axis(right, np.argsort(-logits.numpy()), axis=1).argmax(axis=1)
+            for logits, right in map(scores, validation)
+        ]
+        return {"mrr": float(100 * np.mean(1 / np.concatenate(ranks)))} if ranks else {}
+
+    groups = [(network.trainable_variables, config.encoder_learning_rate)]
+    task = Task(groups, [epoch(taught) for _ in range(config.epochs)], losses, validate)
+    run = config.identity(index.stored.parts, [astuple(e) for e in labelled + held_out])
+    with drafting(out, "encoder") as draft, fit(task, config, out, run) as figures:
+        draft.part("weights", run, network.save_to)
+        draft.publish({"base": index.checkpoint.name, "training": run | {"validated": figures}})
+    return figures
