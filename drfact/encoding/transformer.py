@@ -68,6 +68,7 @@ class Block(keras.layers.Layer):
             dense(inner, width),
             Norm(width, epsilon),
         ]
+        self.parts[1].bias.trainable = False  # A key's bias cancels in the softmax.
         self.built = True
 
     def call(self, x: Tensor, bias: Tensor) -> Tensor:

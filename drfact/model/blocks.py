@@ -63,6 +63,7 @@ class Scorer(keras.layers.Layer):
         self.linear = self.add_weight(shape=start.shape, initializer="zeros")
         self.linear.assign(start / 4)
         self.network, self.conditioner = Mlp(len(names), hidden, 1), dense(hidden, hidden)
+        self.network.outer.bias.trainable = False  # It would add the same to every score.
         self.built = True
 
     def call(self, features: Tensor, context: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from drfact.model.questions import TERM_FEATURES
 
 _START_PRIORS = {"dense": 2.5, "cover": 2.0}
 _FOLLOW_PRIORS = {
-    **{"cost": -5.0, "dense": 0.5, "gain": 2.5, "missing": 1.0},
+    **{"cost": -5.0, "dense": 0.5, "joint_gain": 6.0},
     **{"bridge_rarity": 2.0, "bridge_asked": -3.0, "bridge_subject": 0.5},
     **{"bridge_nested": -1.0, "source_nested": -1.0},
 }
@@ -51,7 +51,7 @@ class Query(keras.layers.Layer):
         )
         states = unit(states)
         terms = self.terms(ops.concatenate([states * self.scale, features * 4.0], axis=-1))
-        weights = rarity * ops.sigmoid(terms[:, :, 0])
+        weights = ops.sqrt(rarity) * ops.sigmoid(terms[:, :, 0])
         focus = ops.softmax(masked(terms[:, :, 1] + 2.0 * asks, ops.sign(position)))
         focused = ops.squeeze(ops.matmul(ops.expand_dims(focus, 1), states), 1)
         context = ops.tanh(self.summary(vector * self.scale))
@@ -100,7 +100,7 @@ class Follow(keras.layers.Layer):
         super().__init__()
         self.question = Mlp(width, 2 * config.hidden, width)
         self.translate = Mlp(2 * width, 2 * config.hidden, width)
-        names = ("cost", "source", "missing", "dense", "redundant", "gain", "overlap")
+        names = ("cost", "source", "missing", "dense", "redundant", "gain", "overlap", "joint_gain")
         self.columns = (*names, *LINK_FEATURES, *FACT_FEATURES)
         self.scorer = Scorer(self.columns, _FOLLOW_PRIORS, config.hidden)
         self.scale = width**0.5
@@ -140,7 +140,12 @@ class Follow(keras.layers.Layer):
         cover = ops.matmul(floats(matches), ops.stack([lacking, weights - lacking], axis=-1))
         ones = ops.expand_dims(mask, -1)
         own = ops.stack([ops.maximum(source_weights, -12.0) / 4, 3.0 * ops.sum(lacking, -1)], -1)
-        columns = [ones, ones * ops.expand_dims(own, 2), 5.0 * (likeness - 0.4), 3.0 * cover]
+        # A gain counts in full only if the source covers as much. Else any fact could lead to the
+        # one that answers alone, and outweigh it.
+        held = ops.sum(weights - lacking, axis=-1)
+        joint = ops.minimum(cover[:, :, :, :1], held[:, :, None, None])
+        columns = [ones, ones * ops.expand_dims(own, 2), 5.0 * (likeness - 0.4)]
+        columns += [3.0 * cover, 3.0 * joint]
         flat = (ops.shape(mask)[0], -1)
         features = ops.concatenate([*columns, features], axis=-1)
         step = self.scorer(ops.reshape(features, (*flat, len(self.columns))), context)

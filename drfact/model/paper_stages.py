@@ -81,7 +81,7 @@ class Follow(keras.layers.Layer):
         fresh = ops.exp(normalised(ops.log(ops.squeeze(flow, 1) + _TINY) + dense_scores, reached))
         total = fresh + ops.exp(lookup(source_weights, stays)) * staying + _TINY
         log_weights = normalised(ops.log(total), ops.maximum(reached, staying))
-        return {"log_weights": log_weights, "followed": fresh / total}
+        return {"log_weights": log_weights, "followed": ops.stop_gradient(fresh / total)}
 
 
 class ReadOut(keras.layers.Layer):

@@ -18,7 +18,8 @@ _BEFORE_NOUNS = frozenset(
     """a an the this these those some any each every no many much most its their his her our your s
     of in on at by for from with into onto without about as than through during between""".split()
 )
-_AFTER_NOUNS = frozenset("is are was were has have can of".split())
+_BE = frozenset("is are was were be".split())
+_AFTER_NOUNS = _BE | {"has", "have", "can", "of"}
 _BEFORE_VERBS = frozenset("to can cannot may will must should could would not they we you".split())
 
 
@@ -97,8 +98,12 @@ class Dictionary:
             for start in range(head - 1, max(head - 3, -1), -1):
                 if not self._can_modify(words[start]):
                     break
-                if not tokens[start][0].isupper() or start == 0 or tokens[head][0].isupper():
-                    sure = words[start].plain not in self._verbs or _opens_phrase(words, start)
+                # A name is no part of a common noun's phrase, but the C of "vitamin C" is.
+                named = [
+                    at > 0 and tokens[at].istitle() and len(tokens[at]) > 1 for at in (start, head)
+                ]
+                if not any(named):
+                    sure = words[start].plain not in self._verbs or self._is_noun(words, start)
                     yield start, head + 1, MIN_MENTIONS if sure else 1
 
     def _can_modify(self, word: Word) -> bool:
@@ -111,7 +116,8 @@ class Dictionary:
         word = words[at]
         before = words[at - 1] if at else None
         last = at + 1 == len(words) or not words[at + 1].plain[0].isalnum()
-        if word.plain in self._adjectives and not last and words[at + 1].content:
+        describes = (not last and words[at + 1].content) or (before and before.plain in _BE)
+        if word.plain in self._adjectives and describes:
             return False
         if word.lemma not in self._verbs or _opens_phrase(words, at):
             return True

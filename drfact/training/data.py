@@ -9,7 +9,6 @@ import numpy as np
 
 from drfact.errors import DrFactError
 from drfact.evaluation.questions import Question, read_questions
-from drfact.files import digest
 from drfact.index.index import Index
 from drfact.progress import log
 
@@ -39,7 +38,7 @@ def load_examples(
     """The training and the validation questions.
 
     Those that repeat a question of `exclude`, or of an OpenCSR dev file beside their own, are
-    dropped. The split goes by wording, so repeats stay together, whatever the seed.
+    dropped. The split does not depend on the seed.
     """
     questions = [question for path in data for question in read_questions(path)]
     opencsr = [Path(path).parent for path in data if Path(path).name.startswith("linked_train.")]
@@ -51,7 +50,7 @@ def load_examples(
         "Of %d questions, %d repeat a held-out one and %d have no answer in the index.",
         *(len(questions), len(questions) - len(fresh), len(fresh) - len(examples)),
     )
-    aside = [int(digest(_wording(e.text)), 16) / 16**16 < validation for e in examples]
+    aside = _set_aside([_wording(example.text) for example in examples], validation)
     train = [example for example, out in zip(examples, aside, strict=True) if not out]
     if not train:
         raise DrFactError(
@@ -59,6 +58,20 @@ def load_examples(
             "answer that is a concept of the index, and must not be held out."
         )
     return train, [example for example, out in zip(examples, aside, strict=True) if out]
+
+
+def _set_aside(wordings: list[str], share: float) -> list[bool]:
+    """Choose evenly spaced runs of neighbours, and keep repeats together.
+
+    Sets such as QASC list the questions about one fact together. Splitting those would reward
+    a model for remembering answers.
+    """
+    run = min(max(len(wordings) // 100, 1), 50)
+    chosen: dict[str, bool] = {}
+    for number, wording in enumerate(wordings):
+        block = number // run
+        chosen.setdefault(wording, int((block + 1) * share) > int(block * share))
+    return [chosen[wording] for wording in wordings]
 
 
 def _example(index: Index, question: Question) -> Example | None:

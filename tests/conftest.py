@@ -1,0 +1,77 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import drfact
+from drfact.cli import main
+from drfact.index.index import Index
+from tests.helpers import DEMO, make_encoder
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    os.environ["DRFACT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    return make_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture(scope="session")
+def indices(tmp_path_factory, encoder):
+    """The demo corpus under a tiny random encoder, by preset."""
+    root = tmp_path_factory.mktemp("indices")
+    drfact.build_index(DEMO, root / "default", encoder=encoder)
+    # The paper's rules need a corpus with more concepts in a fact and with real hubs.
+    lines = DEMO.read_text(encoding="utf-8").splitlines()
+    facts = [
+        drfact.Fact(str(n), f"{lines[n]} {lines[(n * 7 + 3) % len(lines)]}")
+        for n in range(len(lines))
+    ]
+    drfact.build_index(facts, root / "paper", encoder=encoder, preset="paper", miner="rules")
+    return {preset: Index(root / preset) for preset in ("default", "paper")}
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The demo corpus under the default encoder."""
+    out = tmp_path_factory.mktemp("demo")
+    drfact.build_index(DEMO, out)
+    return out
+
+
+@pytest.fixture
+def build(tmp_path, encoder):
+    def build(*texts, name="index", **options):
+        facts = [drfact.Fact(f"f{number}", text) for number, text in enumerate(texts)]
+        drfact.build_index(facts, tmp_path / name, **{"encoder": encoder} | options)
+        return tmp_path / name
+
+    return build
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, content) -> Path:
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write
+
+
+@pytest.fixture
+def cli(capsys):
+    def cli(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return cli

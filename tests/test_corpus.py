@@ -1,0 +1,94 @@
+import gzip
+
+import pytest
+
+from drfact import DrFactError
+from drfact.text.corpus import MAX_FACT, read_corpus, read_vocabulary
+from tests.helpers import jsonl
+
+TEXTS = ["Otters eat urchins.", '"Kelp" grows 5 µm in Łódź.']
+FORMS = {
+    "lines.txt": "\n".join(TEXTS),
+    "plain.jsonl": jsonl({"id": n, "text": text} for n, text in enumerate(TEXTS)),
+    "cased.jsonl": jsonl({"Text": text} for text in TEXTS),
+    "opencsr.jsonl": jsonl({"id": t, "context": t, "mentions": [], "title": "x"} for t in TEXTS),
+    "best.tsv": "SOURCE\tTERM\tQUANTIFIER\tGENERIC SENTENCE\tSCORE\n"
+    + "".join(f"ARC\totter\t\t{text}\t0.5\n" for text in TEXTS),
+    "bare.tsv": "".join(f"sentence\t{text}\t1.0\n" for text in TEXTS),
+    "sheet.tsv": "My facts\t\n\t\n ID \tText\t\n1\tOtters eat urchins.\t\n\t\n"
+    '2\t"""Kelp"" grows 5 µm in Łódź."\t\n',
+}
+SAVINGS = {
+    "": lambda text: text.encode(),
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "crlf": lambda text: text.replace("\n", "\r\n\r\n").encode(),
+    "cr": lambda text: text.replace("\n", "\r").encode(),
+    "gzip": lambda text: gzip.compress(text.encode()),
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+@pytest.mark.parametrize("saving", SAVINGS)
+def test_every_form_gives_the_same_facts(write, name, saving):
+    path = write(name + ".gz" * (saving == "gzip"), SAVINGS[saving](FORMS[name]))
+    assert [fact.text for fact in read_corpus(path)] == TEXTS
+
+
+def test_a_blank_text_is_counted_and_shifts_no_id(write, caplog):
+    path = write(
+        "a.jsonl", jsonl([{"text": "One."}, {"text": " "}, {"text": None}, {"text": "Two."}])
+    )
+    assert [fact.id for fact in read_corpus(path)] == ["a.jsonl:1", "a.jsonl:4"]
+    assert "Skipped 2" in caplog.text
+
+
+def test_id_source_and_metadata_are_kept(write):
+    (fact,) = read_corpus(write("a.jsonl", jsonl([{"id": 0, "text": "A.", "source": "b", "n": 2}])))
+    assert (fact.id, fact.source, fact.metadata) == ("0", "b", {"n": 2})
+
+
+def test_files_of_one_name_stay_apart(write):
+    paths = [write("billing/index.txt", "One."), write("search/index.txt", "Two.")]
+    assert [fact.id for fact in read_corpus(paths)] == ["billing/index.txt:1", "search/index.txt:1"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.txt", "\n \n", "no fact in .*a.txt"),
+        ("a.tsv", "", "no fact in .*a.tsv"),
+        ("a.jsonl", '{"text": "A."}\n{"text": ', "a.jsonl:2: expected one JSON object"),
+        ("a.jsonl", "[1]", "a.jsonl:1: expected one JSON object"),
+        ("a.jsonl", "[" * 100_000, "a.jsonl:1: expected one JSON object"),
+        ("a.jsonl", '{"body": "A."}', 'a.jsonl:1: expected a "text" field'),
+        ("a.jsonl", '{"text": ["A."]}', "a.jsonl:1: .* to be a string"),
+        ("a.jsonl", '{"text": "\\ud800"}', "a.jsonl:1: expected UTF-8"),
+        ("a.jsonl", '{"id": 1, "text": "A."}\n{"id": 1, "text": "B."}', ":2: the id '1' already"),
+        ("a.txt", "Tea.\nCafé.".encode("cp1252"), "a.txt:2: expected UTF-8"),
+        ("a.txt", "Tea.".encode("utf-16-le"), "a.txt:1: expected UTF-8"),
+        ("a.txt", "a" * (MAX_FACT + 1), "a.txt:1: expected a fact of at most"),
+        ("a.txt", "a" * 2_000_000, "a.txt:1: the line has over"),
+        ("a.txt.gz", gzip.compress(b"Tea.\n" * 99)[:-9], "expected a whole gzip file"),
+        ("a.tsv", "id;text\n1;A.", "a.tsv:1: expected tab-separated"),
+        ("a.tsv", "id\ttext\n1\tA.\tB.", "a.tsv:2: expected 2 tab-separated"),
+        ("a.pdf", "%PDF", "expected a .jsonl, .tsv or .txt"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_bad_files_are_named(write, name, content, message):
+    with pytest.raises(DrFactError, match=message):
+        read_corpus(write(name, content))
+
+
+def test_missing_file_and_folder(tmp_path):
+    with pytest.raises(DrFactError, match="does not exist"):
+        read_corpus(tmp_path / "none.txt")
+    with pytest.raises(DrFactError, match="is a folder"):
+        read_corpus(tmp_path)
+
+
+def test_vocabulary_ignores_counts_and_spacing(write):
+    assert read_vocabulary(write("v", "\ufeffsea  otter\t12\r\n\r\nkelp \r\n")) == [
+        "sea otter",
+        "kelp",
+    ]

@@ -1,0 +1,45 @@
+import numpy as np
+from rank_bm25 import BM25Okapi
+
+from drfact.index import bm25, search
+
+
+def test_bm25_matches_rank_bm25(indices):
+    index = indices["paper"]
+    split = index.mentions.lexicon.split
+    facts = [index.facts.texts[row] for row in range(len(index.facts))]
+    documents = [[word.lemma for word in split(text) if word.content] for text in facts]
+    peer = BM25Okapi(documents, k1=bm25.K1, b=bm25.B)
+    # Lucene adds 1 inside the logarithm, and leaves out the constant factor k1 + 1.
+    peer.idf = {term: np.log1p(np.exp(idf)) / (bm25.K1 + 1) for term, idf in peer.idf.items()}
+    expected = peer.get_scores(["water", "otter", "eat"])
+    terms = index.mentions.content_terms("Which water do otters eat in?")[None]
+    for k in (5, 1000):
+        (ids,), (scores,) = index.bm25.search(terms, k)
+        found = min(k, np.count_nonzero(expected))
+        np.testing.assert_allclose(scores[:found], np.sort(expected)[::-1][:found], rtol=1e-5)
+        np.testing.assert_allclose(scores[:found], expected[ids[:found]], rtol=1e-5)
+        assert (ids[found:] == -1).all()
+
+
+def searched(folder, vectors, queries, k):
+    search.write_search(folder, vectors)
+    exact = np.argsort(-queries @ vectors.astype(np.float32).T, axis=1)
+    return search.Search(folder)(queries, k), exact
+
+
+def test_a_small_corpus_is_searched_exactly_and_padded(tmp_path):
+    vectors = np.random.default_rng(0).normal(size=(30, 16)).astype(np.float16)
+    found, exact = searched(tmp_path, vectors, vectors[:3].astype(np.float32), 40)
+    assert (found[:, :30] == exact).all()
+    assert (found[:, 30:] == -1).all()
+
+
+def test_a_large_corpus_is_searched_approximately_with_high_recall(tmp_path):
+    generator = np.random.default_rng(0)
+    centres = generator.normal(size=(200, 32))
+    vectors = centres[generator.integers(200, size=25_000)] + generator.normal(0, 0.6, (25_000, 32))
+    vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float16)
+    assert search.recipe(*vectors.shape).startswith("IVF")
+    found, exact = searched(tmp_path, vectors, vectors[:50].astype(np.float32), 100)
+    assert np.mean([np.isin(e[:10], f) for f, e in zip(found, exact, strict=True)]) > 0.95
