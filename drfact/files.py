@@ -6,6 +6,7 @@ import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import platformdirs
@@ -19,6 +20,12 @@ def digest(*values: object) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@cache
+def source_digest(package: Path) -> str:
+    """Changes when the code of one of our packages does."""
+    return digest([file_digest(path) for path in sorted(package.glob("*.py"))])
 
 
 def sync(path: Path) -> None:
@@ -42,6 +49,11 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_json(path: Path, value: object) -> None:
     with replacing(path) as scratch:
         scratch.write_text(json.dumps(value, allow_nan=False), encoding="utf-8")
+
+
+def as_utf8(name: str | Path) -> str:
+    """A path or argument whose bytes Python had to escape, as it does in an ASCII locale."""
+    return str(name).encode("utf-8", "surrogateescape").decode("utf-8", "surrogateescape")
 
 
 def cache_folder(name: str) -> Path:

@@ -82,9 +82,7 @@ def test_a_batch_and_threads_give_what_single_questions_give(engine):
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_top_above_the_number_of_facts(build, preset):
-    out = build(
-        "Otters eat urchins.", "Otters groom fur.", preset=preset, miner="rules"
-    )
+    out = build("Otters eat urchins.", "Otters groom fur.", preset=preset, miner="rules")
     engine = Engine(out)
     assert sorted(hit.id for hit in engine.search("What do otters eat?", top=50)) == ["f0", "f1"]
     for method in (engine, BM25Baseline(out)):

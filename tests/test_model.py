@@ -11,8 +11,9 @@ from drfact.model.backends import ExportedBackend
 from drfact.model.saved import SavedModel, publish_model
 from drfact.model.tensorflow_backend import TensorFlowBackend
 from drfact.store import drafting
-from drfact.training.answering import Item, losses
+from drfact.training.config import TrainConfig
 from drfact.training.evidence import Evidence
+from drfact.training.losses import Item, losses
 from tests.helpers import QUESTIONS, dense_matrix, dense_scores, driver_of, prepared, random_model
 
 PRESETS = pytest.mark.parametrize("preset", ["default", "paper"])
@@ -112,7 +113,7 @@ def test_gradients_match_finite_differences_and_reach_every_weight(indices, pres
     ]
 
     def loss():
-        return sum(losses(driver, batch, 0.5).values())
+        return sum(losses(driver, batch, TrainConfig(evidence_weight=0.5)).values())
 
     with tf.GradientTape() as tape:
         value = loss()

@@ -54,7 +54,7 @@ def test_three_hops_learn_a_planted_task_that_one_hop_cannot(build, write, tmp_p
         return drfact.evaluate(Engine(index, model), test)["mean"]["hit@1"]["mean"]
 
     for hops in (1, 3):
-        options = SMALL | {"hops": hops, "epochs": 10, "learning_rate": 0.02, "cloze_questions": 0}
+        options = SMALL | {"hops": hops, "epochs": 10, "learning_rate": 0.02, "validation": 0.1}
         drfact.train_model(index, train, tmp_path / str(hops), **options)
     assert hit_at_1(None) <= 10
     assert hit_at_1(tmp_path / "1") <= 10
@@ -66,7 +66,7 @@ def trained(indices, tmp_path_factory):
     """A model, and the call that made it."""
     out = tmp_path_factory.mktemp("model")
     config = tmp_path_factory.mktemp("config") / "train.toml"
-    config.write_text("epochs = 9\nhops = 2\ncloze-questions = 16\nvalidation = 0.2")
+    config.write_text("epochs = 9\nhops = 2\nsearch-weight = 0.5\nvalidation = 0.2")
 
     def train(out, **settings):
         index = indices["default"].stored.folder
@@ -88,7 +88,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(indices, trained, tmp_pa
 
     def interrupted(*arguments):
         calls.append(1)
-        if len(calls) == 6:
+        if len(calls) == 4:
             raise KeyboardInterrupt
         return real(*arguments)
 
@@ -96,7 +96,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(indices, trained, tmp_pa
     with pytest.raises(KeyboardInterrupt):
         trained[1](tmp_path, checkpoint_seconds=0)
     trained[1](tmp_path)
-    assert len(calls) == 8 + 1
+    assert len(calls) == 6 + 1
     resumed, unbroken = (
         Engine(indices["default"], out).model.network() for out in (tmp_path, trained[0])
     )

@@ -33,7 +33,7 @@ def index(options: Namespace) -> None:
     engine = drfact.Engine(options.out)
     engine.warm()
     counts = len(engine.index.facts), len(engine.index.mentions.names)
-    print(f"{options.out}: {counts[0]:,} facts, {counts[1]:,} concepts")
+    print(display.inert(f"{options.out}: {counts[0]:,} facts, {counts[1]:,} concepts"))
 
 
 def ask(options: Namespace) -> None:
@@ -55,7 +55,7 @@ def search(options: Namespace) -> None:
 
 
 def _fit(function: Any, options: Namespace) -> None:
-    settings = {name: value for name, value in vars(options).items() if name in SETTINGS}
+    settings = {name: value for name, value in vars(options).items() if name in (*SETTINGS, "init")}
     paths = options.index, options.data, options.out
     _print_json(function(*paths, exclude=options.exclude, config=options.config, **settings))
 
@@ -88,6 +88,13 @@ def predict(options: Namespace) -> None:
 
     check_results_path(options.out)
     write_records(options.out, drfact.predict(_method(options), options.data, hops=options.hops))
+
+
+def convert(options: Namespace) -> None:
+    from drfact.evaluation.convert import convert
+
+    for record in convert(options.exams, options.vocab):
+        _print_json(record)
 
 
 def fetch(options: Namespace) -> None:

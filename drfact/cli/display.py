@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from drfact.files import as_utf8
 from drfact.results import Hit, Result, Step
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 def inert(text: str) -> str:
     """Spell out control characters, which a terminal would obey."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], as_utf8(text))
 
 
 def _chain(chain: Sequence[Step], mentions: "Mentions") -> Iterator[str]:

@@ -1,6 +1,5 @@
 """The commands' arguments."""
 
-import os
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction
 from collections.abc import Collection
 from dataclasses import fields
@@ -8,14 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from drfact import __version__
+from drfact.files import as_utf8
 from drfact.model.config import PRESETS, ModelConfig
 from drfact.training.config import PRETRAIN, PRETRAIN_SETTINGS, TRAIN_PRESETS, TrainConfig
-
-
-def _utf8(argument: str) -> str:
-    """Python escapes an argument's bytes where the locale is plain ASCII."""
-    escaped = any("\udc80" <= character <= "\udcff" for character in argument)
-    return os.fsencode(argument).decode("utf-8", "surrogateescape") if escaped else argument
 
 
 def _add_settings(parser: ArgumentParser, *presets: Any, only: Collection[str] = ()) -> None:
@@ -77,11 +71,12 @@ def make_parser() -> ArgumentParser:
 
     for name, ranked in (("ask", "answers"), ("search", "facts")):
         parser = answering(name, f"rank {ranked} for a question, with their chains")
-        parser.add_argument("question", type=_utf8, metavar="QUESTION")
+        parser.add_argument("question", type=as_utf8, metavar="QUESTION")
         parser.add_argument("--top", type=int, default=5, metavar="K", help="how many (default 5)")
 
     parser = training("train", "train a model over an index")
     parser.add_argument("--preset", choices=PRESETS, default=SUPPRESS, help="default: the index's")
+    parser.add_argument("--init", default=SUPPRESS, help="a model to start from", **folder)
     _add_settings(parser, *PRESETS.values())
     _add_settings(parser, *TRAIN_PRESETS.values())
 
@@ -95,6 +90,10 @@ def make_parser() -> ArgumentParser:
     parser = answering("predict", "write answers in the format of the OpenCSR leaderboard")
     parser.add_argument("--data", required=True, help="questions", **file)
     parser.add_argument("--out", required=True, help="where to write the JSONL", **file)
+
+    parser = command("convert", "turn multiple-choice exams into open-ended questions", index=False)
+    parser.add_argument("exams", nargs="+", type=Path, metavar="EXAM", help="AI2's JSONL")
+    parser.add_argument("--vocab", required=True, help="concepts, most frequent first", **file)
 
     parser = command("fetch", "download public data, and print its folder", index=False)
     parser.add_argument(

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from drfact.errors import DrFactError
-from drfact.files import digest, file_digest
+from drfact.files import cache_folder, digest, file_digest, write_json
 from drfact.store import MANIFEST, Stored
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -39,7 +39,7 @@ class Checkpoint:
 
     @classmethod
     def find(cls, name: str | Path) -> "Checkpoint":
-        """Take a local folder, which may be one from `drfact pretrain`, else the Hub's cache, else download."""
+        """Take a folder, which may come from `drfact pretrain`, or else a model of the Hub."""
         folder = Path(name) if Path(name).is_dir() else _from_hub(str(name))
         if (folder / MANIFEST).exists() and not (folder / WEIGHTS).exists():
             folder = Stored.open(folder, "encoder").path("weights")
@@ -139,12 +139,17 @@ def _from_hub(name: str) -> Path:
     import huggingface_hub as hub
 
     try:
-        cached = [hub.try_to_load_from_cache(name, file) for file in (*_REQUIRED, _POOLING)]
-        if all(isinstance(path, str) for path in cached[:-1]) and cached[-1] is not None:
+        # Another program may have cached only some files, and pooling would then be guessed wrong.
+        fetched = cache_folder("encoders") / digest(name)
+        needed = _REQUIRED if fetched.exists() else (*_REQUIRED, _POOLING)
+        cached = [hub.try_to_load_from_cache(name, file) for file in needed]
+        if all(isinstance(path, str) for path in cached):
             return Path(str(cached[0])).parent
         # One request that is not retried, so that a machine with no network fails at once.
         hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json"), timeout=10)
-        return Path(hub.snapshot_download(name, allow_patterns=list(_FILES)))
+        folder = hub.snapshot_download(name, allow_patterns=list(_FILES))
+        write_json(fetched, name)
+        return Path(folder)
     except Exception as error:
         raise DrFactError(
             f"The encoder {name} is not a folder, and the Hugging Face Hub did not supply it "

@@ -5,18 +5,19 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 
 
 @contextmanager
-def native_logs_muted() -> Iterator[None]:
+def _native_logs_muted() -> Iterator[None]:
     """Drop what C++ writes to standard error before TensorFlow has read its log level."""
     sys.stderr.flush()
     saved = os.dup(2)
     try:
-        with open(os.devnull, "wb") as sink:
+        with Path(os.devnull).open("wb") as sink:
             os.dup2(sink.fileno(), 2)
         yield
     finally:
@@ -24,7 +25,7 @@ def native_logs_muted() -> Iterator[None]:
         os.close(saved)
 
 
-with native_logs_muted():
+with _native_logs_muted():
     import keras
     import tensorflow as tf
     from keras import ops
@@ -33,4 +34,4 @@ with native_logs_muted():
 
 tf.get_logger().setLevel(logging.ERROR)
 
-__all__ = ["keras", "native_logs_muted", "ops", "tf"]
+__all__ = ["keras", "ops", "tf"]

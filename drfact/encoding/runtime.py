@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from drfact.files import cache_folder, digest, file_digest, replacing
+from drfact.files import cache_folder, digest, replacing, source_digest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime as ort
@@ -24,7 +24,7 @@ import onnxruntime as ort
 ort.disable_telemetry_events()
 ort.set_default_logger_severity(3)
 
-__all__ = ["ExportedStage", "in_parallel", "ort", "source_digest"]
+__all__ = ["ExportedStage", "in_parallel", "ort"]
 
 Arrays = dict[str, np.ndarray]
 Item = TypeVar("Item")
@@ -32,11 +32,6 @@ Result = TypeVar("Result")
 
 _UNUSED_SECONDS = 30 * 24 * 3600
 _EXPORTING = threading.Lock()
-
-
-@cache
-def source_digest(folder: Path) -> str:
-    return digest([file_digest(path) for path in sorted(folder.glob("*.py"))])
 
 
 class ExportedStage:

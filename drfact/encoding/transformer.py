@@ -184,7 +184,7 @@ class Transformer(keras.layers.Layer):
     def _load(self) -> None:
         path = self.checkpoint.folder / WEIGHTS
         try:
-            stored = {_plain(k): v for k, v in safetensors.numpy.load_file(path).items()}
+            stored = {_plain(k): v for k, v in safetensors.numpy.load(path.read_bytes()).items()}
             for name, variable, transposed in self._named_weights():
                 variable.assign((stored[name].T if transposed else stored[name]).astype("float32"))
         except (KeyError, ValueError, safetensors.SafetensorError) as error:
@@ -200,7 +200,7 @@ class Transformer(keras.layers.Layer):
             name: np.ascontiguousarray(variable.numpy().T if transposed else variable.numpy())
             for name, variable, transposed in self._named_weights()
         }
-        safetensors.numpy.save_file(arrays, folder / WEIGHTS, metadata={"format": "pt"})
+        (folder / WEIGHTS).write_bytes(safetensors.numpy.save(arrays, metadata={"format": "pt"}))
 
 
 def rows(table: Tensor, ids: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from pathlib import Path
 from drfact.encoding.checkpoint import DEFAULT_ENCODER, Checkpoint
 from drfact.encoding.encoder import Encoder
 from drfact.errors import DrFactError, choose
+from drfact.files import source_digest
 from drfact.index.arrays import load
 from drfact.index.bm25 import write_bm25
 from drfact.index.facts import column_digest, columns_of, write_facts
@@ -51,8 +52,8 @@ def build_index(
     choose("miner", miner, ("rules", "spacy"))
     donors = [Stored.open(reuse, "index").folder] if reuse else []
     names = read_vocabulary(Path(vocab)) if vocab else None
-    checkpoint = Checkpoint.find(encoder)
     columns = columns_of(read_corpus(corpus))
+    checkpoint = Checkpoint.find(encoder)
     texts, lexicon, model = columns["texts"], Lexicon.english(), Encoder(checkpoint)
     digests = {name: column_digest(strings) for name, strings in columns.items()}
     log.info("Read %s facts.", f"{len(texts):,}")
@@ -67,21 +68,22 @@ def build_index(
             found = mining.mine_with_rules(texts, lexicon)
         write_mentions(folder, texts, lexicon, found, given=bool(names))
 
+    def encoded(name: str, strings: Sequence[str]) -> Path:
+        inputs = [column_digest(strings), checkpoint.fingerprint]
+        return draft.part(
+            f"{name}_vectors", inputs, lambda f: write_vectors(f, strings, model, f"{name}s")
+        )
+
+    # Another version's linker may find other concepts, so its parts are not taken over.
+    code = [source_digest(Path(file).parent) for file in (mining.__file__, __file__)]
     with drafting(out, "index", donors) as draft:
         draft.part("facts", digests, lambda f: write_facts(f, columns))
-        linked = draft.part("mentions", [digests["texts"], names or miner], link)
+        linked = draft.part("mentions", [digests["texts"], names or miner, code], link)
         mentions = Mentions(linked)
         draft.part("bm25", linked.name, lambda f: write_bm25(f, mentions))
         draft.part("links", [linked.name, asdict(rules)], lambda f: write_links(f, mentions, rules))
         draft.part("encoder", checkpoint.fingerprint, checkpoint.copy_to)
-        facts, concepts = (
-            draft.part(
-                f"{name}_vectors",
-                [column_digest(strings), checkpoint.fingerprint],
-                lambda f, s=strings, n=name: write_vectors(f, s, model, f"{n}s"),  # type: ignore[misc]
-            )
-            for name, strings in (("fact", texts), ("concept", mentions.names))
-        )
+        facts, concepts = encoded("fact", texts), encoded("concept", mentions.names)
         draft.part(
             "likeness",
             [linked.name, facts.name],

@@ -17,9 +17,9 @@ def column_digest(strings: Sequence[str]) -> str:
 
 def columns_of(facts: Sequence[Fact]) -> dict[str, list[str]]:
     return {
-        "ids": [str(fact.id) for fact in facts],
+        "ids": [fact.id for fact in facts],
         "texts": [fact.text for fact in facts],
-        "details": [json.dumps([fact.source, fact.metadata]) for fact in facts],
+        "details": [json.dumps([fact.source, fact.metadata], default=str) for fact in facts],
     }
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numba
 import numpy as np
@@ -45,7 +46,7 @@ LINK_RULES = {
 
 
 @numba.njit(cache=True, nogil=True, inline="always")
-def may_follow(shared: int, own: int, theirs: int, new_concepts: int) -> bool:
+def may_follow(shared: Any, own: Any, theirs: Any, new_concepts: int) -> Any:
     """The rules, on numbers or on arrays of them."""
     return (shared >= 1) & (shared < own) & (theirs - shared >= new_concepts)
 
@@ -121,7 +122,7 @@ def _rows(
         size, best = 0, values[filled : filled + cap]
         for other in seen[:met]:
             if other != fact and may_follow(shared[other], sizes[fact], sizes[other], new_concepts):
-                score = total[other] if by_rarity else np.float32(sizes[other] - shared[other])
+                score = float(total[other] if by_rarity else sizes[other] - shared[other])
                 if size < cap or score >= scores[0]:
                     size = offer(best, scores, size, other, score)
             shared[other], total[other] = 0, 0

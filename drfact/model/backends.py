@@ -9,8 +9,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from drfact.encoding.encoder import Encoder
-from drfact.encoding.runtime import Arrays, ExportedStage, source_digest
-from drfact.files import digest
+from drfact.encoding.runtime import Arrays, ExportedStage
+from drfact.files import digest, source_digest
 from drfact.index.arrays import Ragged
 from drfact.model.saved import SavedModel
 from drfact.model.tables import gather_rows

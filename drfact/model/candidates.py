@@ -35,7 +35,7 @@ def describe_facts(tables: Tables, asked: Asked, ids: np.ndarray) -> tuple[np.nd
     """Which terms each fact holds, uint8 (batch, facts, terms), and its `FACT_FEATURES`."""
     matches = np.zeros((*ids.shape, asked.terms.shape[1]), np.uint8)
     features = np.zeros((*ids.shape, _FACT_COUNT), np.float32)
-    term_place = np.zeros(len(tables.term_rarity), np.uint8)
+    term_place = np.zeros(len(tables.term_rarity), np.int8)
     is_asked = np.zeros(len(tables.rarity), np.uint8)
     for row in range(len(ids)):
         mark(term_place, asked.terms[row], True)
@@ -47,7 +47,7 @@ def describe_facts(tables: Tables, asked: Asked, ids: np.ndarray) -> tuple[np.nd
             mass, explained, subject, phrase, word_pairs, previous = 0.0, 0.0, 0.0, 0.0, 0, 0
             for at in range(tables.token_splits[fact], tables.token_splits[fact + 1]):
                 term = tables.tokens[at]
-                slot = np.int64(term_place[term])
+                slot = term_place[term]
                 mass += tables.term_rarity[term]
                 if slot:
                     matches[row, place, slot - 1] = 1

@@ -12,16 +12,18 @@ MAX_HOPS = 6
 class ModelConfig:
     preset: str = "default"
     hops: int = setting(3, 1, MAX_HOPS, "facts in the longest chain")
-    dense_facts: int = setting(192, 1, 2048, "first facts taken from dense search")
+    dense_facts: int = setting(256, 1, 2048, "first facts taken from dense search")
     lexical_facts: int = setting(64, 0, 2048, "first facts taken from BM25 (default preset)")
-    sources: int = setting(16, 1, 256, "facts that a hop follows (default) or may retain (paper)")
+    sources: int = setting(12, 1, 256, "facts that a hop follows (default) or may retain (paper)")
     followers: int = setting(64, 1, 2048, "followers scored for each source (default preset)")
-    beam: int = setting(48, 1, 2048, "k: facts that a hop keeps")
+    beam: int = setting(32, 1, 2048, "k: facts that a hop keeps")
     self_follow: float = setting(0.1, 0, 1, "tau: a fact above this weight stays; 1 turns it off")
-    temperature: float = setting(0.05, 1e-3, 10, "divides inner products (paper preset)")
-    pairs: int = setting(2048, 1, 65536, "(fact, concept) pairs read out, best facts first")
-    concepts: int = setting(896, 1, 65536, "distinct concepts read out")
-    hidden: int = setting(32, 1, 1024, "width of the scoring networks")
+    temperature: float = setting(
+        0.05, 1e-3, 10, "divides inner products in the search loss and the paper preset"
+    )
+    pairs: int = setting(2560, 1, 65536, "(fact, concept) pairs read out, best facts first")
+    concepts: int = setting(1280, 1, 65536, "distinct concepts read out")
+    hidden: int = setting(64, 1, 1024, "width of the scoring networks")
 
     def __post_init__(self) -> None:
         choose("preset", self.preset, ("default", "paper"))

@@ -9,7 +9,7 @@ from drfact.encoding.framework import keras, ops
 from drfact.encoding.transformer import Tensor, dense, rows
 from drfact.model.blocks import Mlp, Scorer, Tensors, floats, lookup, masked, normalised, pooled
 from drfact.model.candidates import FACT_FEATURES, LINK_FEATURES
-from drfact.model.config import ModelConfig
+from drfact.model.config import MAX_HOPS, ModelConfig
 from drfact.model.pairs import OFFSETS, PAIR_FEATURES
 from drfact.model.questions import TERM_FEATURES
 
@@ -31,9 +31,9 @@ class Query(keras.layers.Layer):
     def __init__(self, config: ModelConfig, width: int) -> None:
         super().__init__()
         self.summary = dense(width, config.hidden, "he_normal")
-        self.terms = Mlp(width + len(TERM_FEATURES), 2 * config.hidden, 2 + len(OFFSETS))
+        self.terms = Mlp(width + len(TERM_FEATURES), config.hidden, 2 + len(OFFSETS))
         self.answer = dense(2 * width, width)
-        self.hops = dense(config.hidden, config.hops)
+        self.hops = dense(config.hidden, MAX_HOPS)
         self.scale = width**0.5
         self.built = True
 
@@ -44,7 +44,7 @@ class Query(keras.layers.Layer):
             `context` (batch, hidden); `weights` (batch, terms), each term's share of the
             question; `offsets` (batch, terms + 1, OFFSETS), the worth of a term's standing near
             an answer; `answer` (batch, width), the kind of concept wanted; and `hop_weights`
-            (batch, hops), as logarithms.
+            (batch, MAX_HOPS), as logarithms.
         """
         rarity, asks, position = (
             features[:, :, TERM_FEATURES.index(name)] for name in ("rarity", "asks", "position")
@@ -98,8 +98,8 @@ class Follow(keras.layers.Layer):
 
     def __init__(self, config: ModelConfig, width: int) -> None:
         super().__init__()
-        self.question = Mlp(width, 2 * config.hidden, width)
-        self.translate = Mlp(2 * width, 2 * config.hidden, width)
+        self.question = Mlp(width, config.hidden, width)
+        self.translate = Mlp(2 * width, config.hidden, width)
         names = ("cost", "source", "missing", "dense", "redundant", "gain", "overlap", "joint_gain")
         self.columns = (*names, *LINK_FEATURES, *FACT_FEATURES)
         self.scorer = Scorer(self.columns, _FOLLOW_PRIORS, config.hidden)
@@ -154,18 +154,22 @@ class Follow(keras.layers.Layer):
 
 
 class ReadOut(keras.layers.Layer):
-    """Score each (fact, concept) pair, then pool a concept's pairs with log-sum-exp."""
+    """Score each (fact, concept) pair, pool a concept's pairs, and weigh its support as a whole."""
 
     def __init__(self, config: ModelConfig, width: int) -> None:
         super().__init__()
-        names = ("chain", "neighbours", "question_likeness", "answer_likeness", *PAIR_FEATURES)
+        likeness = ("question_likeness", "answer_likeness")
+        names = ("chain", "neighbours", *likeness, *PAIR_FEATURES)
         self.scorer = Scorer(names, _READ_PRIORS, config.hidden)
+        pools = ("pooled", "pooled_softly", "pooled_sharply", "rarity", "pairs")
+        self.reviewer = Scorer((*pools, *likeness, "cover", "support", "lift"), {}, config.hidden)
         self.built = True
 
     def call(
         self,
         vector: Tensor,
         context: Tensor,
+        weights: Tensor,
         answer: Tensor,
         offsets: Tensor,
         hop_weights: Tensor,
@@ -177,27 +181,39 @@ class ReadOut(keras.layers.Layer):
         features: Tensor,
         neighbours: Tensor,
         concepts: Tensor,
+        concept_features: Tensor,
+        support: Tensor,
         concept_mask: Tensor,
     ) -> Tensors:
         """From the joined beams' `log_weights` to answers.
 
         `paths`, `hops` and `slots`, all (batch, pairs), give each pair's place in the flattened
         `log_weights`, `hop_weights` and `concept_mask`. `concepts` is (batch, concepts, width).
+        See `describe_concepts` for `concept_features` and `support`.
 
         Returns:
             `scores` (batch, concepts), log-probabilities, and `pair_scores` (batch, pairs), the
             logarithm of each pair's part in its concept's score.
         """
-        likeness = ops.matmul(floats(concepts), ops.stack([vector, answer], axis=-1))
-        likeness = 4.0 * rows(ops.reshape(likeness, (-1, 2)), slots)
+        likeness = 4.0 * ops.matmul(floats(concepts), ops.stack([vector, answer], axis=-1))
+        paired = rows(ops.reshape(likeness, (-1, 2)), slots)
         chain = lookup(log_weights, paths) * mask
         near = ops.sum(lookup(offsets, neighbours), axis=-1)
-        columns = [
-            ops.stack([ops.maximum(chain, -16.0) / 4 + 1, near], axis=-1),
-            likeness,
-            features,
-        ]
-        scores = chain + lookup(hop_weights, hops) + near + likeness[:, :, 1]
-        scores = normalised(scores + self.scorer(ops.concatenate(columns, axis=-1), context), mask)
-        total = pooled(ops.segment_sum, ops.exp(scores), slots, concept_mask)
-        return {"scores": masked(ops.log(total + 1e-30), concept_mask), "pair_scores": scores}
+        columns = [ops.stack([ops.maximum(chain, -16.0) / 4 + 1, near], axis=-1), paired, features]
+        parts = chain + lookup(hop_weights, hops) + near + paired[:, :, 1]
+        parts = normalised(parts + self.scorer(ops.concatenate(columns, axis=-1), context), mask)
+
+        def pool(sharpness: float, floor: float) -> Tensor:
+            total = pooled(ops.segment_sum, ops.exp(parts * sharpness), slots, concept_mask)
+            return ops.log(total + floor) / sharpness
+
+        total = pool(1.0, 1e-30)
+        pools = [ops.maximum(total, -14.0) / 3 + 2.5, pool(0.5, 1e-6) / 4 + 1.5]
+        pools.append(pool(2.0, 1e-14) / 3 + 2.5)
+        # How much of the question the concept's chains cover between them.
+        cover = ops.matmul(support, ops.expand_dims(3.0 * weights, -1))
+        cover = ops.reshape(cover, (ops.shape(cover)[0], -1, 3))
+        columns = [ops.stack(pools, axis=-1), concept_features, likeness, cover]
+        scores = total + self.reviewer(ops.concatenate(columns, axis=-1), context)
+        scores = normalised(scores, concept_mask)
+        return {"scores": scores, "pair_scores": parts + lookup(scores - total, slots)}

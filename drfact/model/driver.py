@@ -10,7 +10,7 @@ import numpy as np
 from drfact.index.arrays import Ragged, splits_of
 from drfact.index.index import Index
 from drfact.model.backends import Backend, Tensor
-from drfact.model.config import ModelConfig
+from drfact.model.config import MAX_HOPS, ModelConfig
 from drfact.model.pairs import Pairs, list_pairs
 from drfact.model.questions import Asked, Prepared
 from drfact.model.tables import Tables, gather_rows
@@ -47,6 +47,7 @@ class Beam:
 class Trace:
     """All that a run found. `chains` is the beams' joined; see the read-out for the scores."""
 
+    vector: Tensor
     asked: Asked
     beams: list[Beam]
     chains: np.ndarray
@@ -118,13 +119,13 @@ class Driver(ABC):
             hop_weights=question["hop_weights"],
             log_weights=log_weights,
             paths=flattened(pairs.paths, sum(sizes)),
-            hops=flattened(hop_of[pairs.paths], config.hops),
+            hops=flattened(hop_of[pairs.paths], MAX_HOPS),
             slots=flattened(pairs.slots, pairs.concepts.shape[1]),
             mask=mask_of(pairs.entries),
             concept_mask=mask_of(pairs.concepts),
             **self.read_out_inputs(question, asked, beams, chains, pairs),
         )
-        return Trace(asked, beams, chains, pairs, result["scores"], result["pair_scores"])
+        return Trace(question["vector"], asked, beams, chains, pairs, **result)
 
     def new_chains(self, ids: np.ndarray) -> np.ndarray:
         chains = np.full((*ids.shape, self.config.hops), -1, np.int32)

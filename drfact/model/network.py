@@ -36,11 +36,18 @@ class DrFactModel(keras.Model):
         if heads:
             self.heads.load_weights(heads)
 
+    def adopt(self, other: "DrFactModel") -> None:
+        """Take the weights of a model of the same preset. Hops that it lacks stay as they are."""
+        ours, theirs = (
+            [m.encoder, m.heads.query, m.heads.start, m.heads.read_out, *m.heads.follows]
+            for m in (self, other)
+        )
+        for stage, source in zip(ours, theirs, strict=False):
+            stage.set_weights(source.get_weights())
+
     def stage(self, name: str, hop: int = 0) -> Callable[..., Tensors]:
         """The stage `encode`, `query`, `start` or `read_out`, or a hop's `aim` or `follow`."""
         if name in ("aim", "follow"):
             follow = self.heads.follows[hop - 1]
-            stage = follow.aim if name == "aim" else follow.call
-        else:
-            stage = (self.encoder if name == "encode" else getattr(self.heads, name)).call
-        return stage  # type: ignore[no-any-return]
+            return follow.aim if name == "aim" else follow.call
+        return (self.encoder if name == "encode" else getattr(self.heads, name)).call

@@ -72,7 +72,7 @@ def describe_pairs(
     terms = asked.terms.shape[1]
     features = np.zeros((batch, room, _FEATURE_COUNT), np.float32)
     neighbours = np.empty((batch, room, NEIGHBOURS), np.int32)
-    term_place = np.zeros(len(tables.term_rarity), np.uint8)
+    term_place = np.zeros(len(tables.term_rarity), np.int8)
     is_asked = np.zeros(len(tables.rarity), np.uint8)
     tokens, term_rarity, spans = tables.tokens, tables.term_rarity, tables.spans
     for row in range(batch):
@@ -89,7 +89,7 @@ def describe_pairs(
             left, right = first + spans[entry, START], first + spans[entry, END]
             found, inside, function_word, before, after, follows = 0, 0, False, 0.0, 0.0, False
             for at in range(left, right):
-                slot = np.int64(term_place[tokens[at]])
+                slot = term_place[tokens[at]]
                 function_word |= term_rarity[tokens[at]] == 0
                 inside += slot > 0
                 if slot and found < 2:
@@ -100,7 +100,7 @@ def describe_pairs(
                     at = left - distance if side < 0 else right + distance - 1
                     if at < first or at >= end:
                         continue
-                    slot, weight = np.int64(term_place[tokens[at]]), term_rarity[tokens[at]]
+                    slot, weight = term_place[tokens[at]], term_rarity[tokens[at]]
                     follows |= side > 0 and weight > 0
                     if slot and (weight > 0 or distance < 3):
                         before += weight * (side < 0)
@@ -137,3 +137,36 @@ def describe_pairs(
         mark(term_place, asked.terms[row], False)
         mark(is_asked, asked.concepts[row], False)
     return features, neighbours
+
+
+@numba.njit(cache=True, nogil=True)
+def describe_concepts(
+    tables: Tables, pairs: Pairs, covered: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each concept's rarity and number of pairs, (batch, concepts, 2), and its support.
+
+    The support is (batch, concepts * 3, terms). From the number of the concept's chains that
+    hold each term, it has: whether there is one, its logarithm, and the same when scaled by how
+    few facts mention the concept at all. `covered` is (batch, facts, terms).
+    """
+    (batch, room), terms = pairs.concepts.shape, covered.shape[2]
+    features = np.zeros((batch, room, 2), np.float32)
+    support = np.zeros((batch, room * 3, terms), np.float32)
+    for row in range(batch):
+        for pair in range(np.count_nonzero(pairs.entries[row] >= 0)):
+            slot, path = pairs.slots[row, pair], pairs.paths[row, pair]
+            features[row, slot, 1] += 1
+            for term in range(terms):
+                support[row, 3 * slot, term] += covered[row, path, term]
+        for slot in range(np.count_nonzero(pairs.concepts[row] >= 0)):
+            rarity = tables.rarity[pairs.concepts[row, slot]]
+            features[row, slot, 0] = 4 * rarity - 2
+            features[row, slot, 1] = np.log1p(features[row, slot, 1])
+            scale = np.exp(13 * (rarity - 0.5))
+            for term in range(terms):
+                count = support[row, 3 * slot, term]
+                if count:
+                    support[row, 3 * slot, term] = 1
+                    support[row, 3 * slot + 1, term] = np.log(1 + count)
+                    support[row, 3 * slot + 2, term] = np.log(1 + count * scale)
+    return features, support

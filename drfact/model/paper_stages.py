@@ -6,7 +6,7 @@ Each F is scaled to sum to 1. Gradients reach the question's vector and the stag
 from drfact.encoding.framework import keras, ops
 from drfact.encoding.transformer import Tensor, dense
 from drfact.model.blocks import Mlp, Tensors, floats, lookup, masked, normalised, pooled
-from drfact.model.config import ModelConfig
+from drfact.model.config import MAX_HOPS, ModelConfig
 
 _TINY = 1e-30
 
@@ -16,11 +16,11 @@ def _inner_products(facts: Tensor, query: Tensor) -> Tensor:
 
 
 class Query(keras.layers.Layer):
-    """The hop weights, alpha, as logarithms: (batch, hops)."""
+    """The hop weights, alpha, as logarithms: (batch, MAX_HOPS)."""
 
     def __init__(self, config: ModelConfig, width: int) -> None:
         super().__init__()
-        self.hops = dense(width, config.hops)
+        self.hops = dense(width, MAX_HOPS)
         self.built = True
 
     def call(self, vector: Tensor) -> Tensors:
@@ -44,8 +44,8 @@ class Follow(keras.layers.Layer):
 
     def __init__(self, config: ModelConfig, width: int) -> None:
         super().__init__()
-        self.question = Mlp(width, 4 * config.hidden, width)
-        self.translate = Mlp(2 * width, 4 * config.hidden, width)
+        self.question = Mlp(width, 2 * config.hidden, width)
+        self.translate = Mlp(2 * width, 2 * config.hidden, width)
         self.temperature, self.scale = config.temperature, width**0.5
         self.built = True
 
@@ -105,7 +105,7 @@ class ReadOut(keras.layers.Layer):
         """Inputs and outputs are as for the default read-out."""
         scores = masked(lookup(log_weights, paths) + lookup(hop_weights, hops), mask)
         by_hop = ops.stack([concept_mask] * self.hops, axis=-1)
-        places = slots * self.hops + (hops - hops // self.hops * self.hops)
+        places = slots * self.hops + (hops - hops // MAX_HOPS * MAX_HOPS)
         best = ops.maximum(pooled(ops.segment_max, ops.exp(scores), places, by_hop), 0.0)
         total = ops.sum(best, axis=-1)
         scale = ops.log(ops.sum(total, axis=-1, keepdims=True) + _TINY)

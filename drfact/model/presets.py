@@ -25,7 +25,7 @@ from drfact.model.driver import (
     picked,
     vectors_of,
 )
-from drfact.model.pairs import Pairs, describe_pairs
+from drfact.model.pairs import Pairs, describe_concepts, describe_pairs
 from drfact.model.questions import Asked, Prepared
 
 _NONE = np.int32(-1)
@@ -102,7 +102,11 @@ class DefaultDriver(Driver):
     ) -> dict[str, Tensor]:
         bridges = np.concatenate([beam.bridges for beam in beams], axis=1)
         features, neighbours = describe_pairs(self.tables, asked, pairs, chains, bridges)
-        return _only(question, "vector", "context", "answer", "offsets") | {
+        covered = np.concatenate([beam.covered for beam in beams], axis=1)
+        concept_features, support = describe_concepts(self.tables, pairs, covered)
+        return _only(question, "vector", "context", "weights", "answer", "offsets") | {
+            "concept_features": concept_features,
+            "support": support,
             "features": features,
             "neighbours": neighbours,
             "concepts": vectors_of(self.index.concept_vectors, pairs.concepts),

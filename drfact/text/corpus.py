@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from drfact.errors import DrFactError
+from drfact.files import as_utf8
 from drfact.progress import log
 from drfact.text.lines import as_id, field_name, read_lines, read_records, require_text
 
@@ -43,6 +44,8 @@ def read_corpus(corpus: Corpus) -> list[Fact]:
     blank = 0
     for item in items:
         if isinstance(item, Fact):
+            if not isinstance(item.id, str) or not isinstance(item.text, str):
+                raise DrFactError(f"Expected a fact's id and text to be strings; found {item}.")
             found: Iterable[tuple[str, Fact]] = [(f"fact {item.id!r}", item)]
         else:
             found = _read_file(Path(item), names[Path(item)])
@@ -50,7 +53,7 @@ def read_corpus(corpus: Corpus) -> list[Fact]:
             if not fact.text.strip():
                 blank += 1
                 continue
-            require_text(fact.text, where)
+            require_text(f"{fact.id}{fact.text}", where)
             if len(fact.text) > MAX_FACT:
                 raise DrFactError(
                     f"{where}: expected a fact of at most {MAX_FACT:,} characters, found "
@@ -74,9 +77,9 @@ def _source_names(paths: Sequence[Path]) -> dict[Path, str]:
     """Name files from their common folder, so that equal file names stay apart."""
     if not paths:
         return {}
-    whole = {path: Path(os.path.abspath(path)) for path in paths}
+    whole = {path: path.parent.resolve() / path.name for path in paths}
     root = os.path.commonpath([path.parent for path in whole.values()])
-    return {given: path.relative_to(root).as_posix() for given, path in whole.items()}
+    return {given: as_utf8(path.relative_to(root).as_posix()) for given, path in whole.items()}
 
 
 def _read_file(path: Path, name: str) -> Iterator[tuple[str, Fact]]:
@@ -119,8 +122,8 @@ def _table_records(path: Path) -> Records:
     if not head:
         return
     header, skip = _find_header(path, head)
+    text_at = header.index(field_name(dict.fromkeys(header), *_TEXT_FIELDS) or "")
     for number, cells in chain(head[skip:], rows):
-        text_at = header.index(field_name(dict.fromkeys(header), *_TEXT_FIELDS) or "")
         if len(cells) <= text_at or any(cells[len(header) :]):
             raise DrFactError(
                 f"{path}:{number}: expected {len(header)} tab-separated columns, found "

@@ -45,10 +45,10 @@ class Linker:
                 if has_content := has_content or content:
                     if (concept := find(opening + noun)) is not None:
                         mentions.append(Mention(concept, start, end + 1))
-                    inflected = concept is None or plain.endswith(("ing", "ed", "s"))
-                    if self._verbs and lemma != noun and inflected:
-                        if (concept := find(opening + lemma)) is not None:
-                            mentions.append(Mention(concept, start, end + 1))
+                    verb = self._verbs and lemma != noun
+                    verb = verb and (concept is None or plain.endswith(("ing", "ed", "s")))
+                    if verb and (concept := find(opening + lemma)) is not None:
+                        mentions.append(Mention(concept, start, end + 1))
                 opening += lemma + " "
                 if opening not in openings:
                     break

@@ -2,10 +2,25 @@
 
 import numpy as np
 
+from drfact.errors import DrFactError
 from drfact.index.index import Index
 from drfact.index.mentions import END, NESTED, START
 from drfact.text.words import BLANK, TOKEN
+from drfact.training.config import TrainConfig
 from drfact.training.data import Example
+
+_MAX_VALIDATION = 1000
+
+
+def cloze_examples(index: Index, config: TrainConfig) -> tuple[list[Example], list[Example]]:
+    """The training and the validation questions."""
+    examples = make_cloze(index, config.cloze_questions, np.random.default_rng(config.seed))
+    if not examples:
+        raise DrFactError(
+            "No two facts of this index share a concept, so it cannot teach itself. Pass --data."
+        )
+    aside = min(int(config.validation * len(examples)), _MAX_VALIDATION)
+    return examples[aside:], examples[:aside]
 
 
 def make_cloze(index: Index, count: int, generator: np.random.Generator) -> list[Example]:

@@ -9,12 +9,15 @@ from drfact.settings import check, setting
 
 @dataclass(frozen=True)
 class TrainConfig:
-    epochs: int = setting(2, 0, 1000, "passes over the questions")
-    cloze_questions: int = setting(0, 0, 1e8, "questions made from the corpus and learned first")
+    epochs: int = setting(2, 1, 1000, "passes over the questions")
+    cloze_questions: int = setting(
+        30_000, 1, 1e8, "questions made from the corpus if there is no data"
+    )
     batch_size: int = setting(32, 1, 4096, "questions in a step")
-    learning_rate: float = setting(2e-3, 0, 1, "peak rate of the stages after the encoder")
-    encoder_learning_rate: float = setting(5e-5, 0, 1, "peak rate of the encoder; 0 freezes it")
+    learning_rate: float = setting(5e-3, 0, 1, "peak rate of the stages after the encoder")
+    encoder_learning_rate: float = setting(1e-4, 0, 1, "peak rate of the encoder; 0 freezes it")
     evidence_weight: float = setting(0.1, 0, 100, "weight of the hop-wise evidence loss")
+    search_weight: float = setting(0.3, 0, 100, "weight of the loss that draws in missed evidence")
     add_links: bool = setting(False, 0, 1, "add the links of the evidence chains that S lacks")
     validation: float = setting(0.1, 0, 0.9, "share of the questions that is set aside")
     seed: int = setting(0, 0, 2**31 - 1, "seeds the weights and the order of questions")
@@ -31,7 +34,9 @@ class TrainConfig:
 
 TRAIN_PRESETS = {
     "default": TrainConfig(),
-    "paper": TrainConfig(batch_size=24, learning_rate=3e-4, evidence_weight=1.0, add_links=True),
+    "paper": TrainConfig(
+        batch_size=24, learning_rate=3e-4, evidence_weight=1.0, search_weight=0.0, add_links=True
+    ),
 }
 PRETRAIN = TrainConfig(epochs=1)
 PRETRAIN_SETTINGS = (

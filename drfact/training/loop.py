@@ -14,7 +14,7 @@ import numpy as np
 from drfact.encoding.framework import keras, tf
 from drfact.encoding.transformer import Tensor
 from drfact.errors import DrFactError
-from drfact.files import digest, replacing
+from drfact.files import as_utf8, digest, replacing
 from drfact.progress import log, progress
 from drfact.training.config import TrainConfig
 
@@ -87,7 +87,7 @@ def _fit(task: Task, config: TrainConfig, checkpoint: Path, logs: Path) -> dict[
     plan = [(n, batch) for n, epoch in enumerate(task.epochs, 1) for batch in epoch]
     optimiser = _Optimiser(task.groups, len(plan))
     done, figures, best = _resume(checkpoint, optimiser)
-    writer, saved = tf.summary.create_file_writer(str(logs)), time.monotonic()
+    writer, saved = tf.summary.create_file_writer(as_utf8(logs)), time.monotonic()
     weights = [variable.value for variable in optimiser.weights]
     steps = progress(range(done, len(plan)), "training", "steps", initial=done, total=len(plan))
     for step in steps:

@@ -1,21 +1,68 @@
-"""The answer loss and the evidence loss."""
+"""The losses of the answering model."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from drfact.encoding.framework import ops, tf
 from drfact.encoding.transformer import Tensor
-from drfact.model.blocks import masked, normalised
+from drfact.model.blocks import floats, masked, normalised
+from drfact.model.candidates import distinct
+from drfact.model.driver import Driver, Trace, mask_of, vectors_of
+from drfact.model.questions import Prepared
+from drfact.training.config import TrainConfig
+from drfact.training.evidence import Evidence
+
+_PLANTED = 4
 
 
-def targets(ids: np.ndarray, wanted: Sequence[Sequence[int] | np.ndarray]) -> np.ndarray:
-    """The mask of each row's wanted ids."""
+@dataclass(frozen=True)
+class Item:
+    """An example as the losses read it."""
+
+    question: Prepared
+    concepts: tuple[int, ...]
+    evidence: Evidence
+
+
+def losses(driver: Driver, batch: Sequence[Item], config: TrainConfig) -> dict[str, Tensor]:
+    """CE(A, A*), the mean over hops of CE(F, F*), and the search loss, each with its weight."""
+    trace = driver.run([item.question for item in batch], driver.config.hops)
+    steps = list(zip(*(item.evidence.steps for item in batch), strict=True))
+    found = {"answer": _loss(trace.scores, trace.pairs.concepts, [i.concepts for i in batch])}
+    if config.evidence_weight:
+        by_hop = [
+            _loss(beam.candidate_weights, beam.candidates, wanted)
+            for beam, wanted in zip(trace.beams, steps, strict=True)
+        ]
+        found["evidence"] = config.evidence_weight * sum(by_hop) / len(by_hop)
+    if config.search_weight:
+        found["search"] = config.search_weight * _search_loss(driver, trace, steps[0])
+    return found
+
+
+def _search_loss(driver: Driver, trace: Trace, wanted: Sequence[np.ndarray]) -> Tensor:
+    """Draw the question towards its first evidence, even if the search missed all of that.
+
+    The other losses see only what was found, so they cannot teach the search to find more.
+    """
+    planted = np.full((len(wanted), _PLANTED), -1, np.int32)
+    for row, facts in enumerate(wanted):
+        planted[row, : len(facts)] = facts[:_PLANTED]
+    ids = distinct(np.concatenate([planted, trace.beams[0].ids], axis=1), trace.asked.hidden)
+    facts = floats(vectors_of(driver.index.vectors, ids))
+    return _loss(tf.linalg.matvec(facts, trace.vector) / driver.config.temperature, ids, wanted)
+
+
+def _loss(
+    log_weights: Tensor, ids: np.ndarray, wanted: Sequence[Sequence[int] | np.ndarray]
+) -> Tensor:
     rows = [(row[:, None] == np.asarray(w)).any(axis=1) for row, w in zip(ids, wanted, strict=True)]
-    return np.array(rows, np.float32)
+    return cross_entropy(log_weights, mask_of(ids), np.array(rows, np.float32))
 
 
-@tf.function(jit_compile=True, autograph=False)  # type: ignore[untyped-decorator]
+@tf.function(jit_compile=True, autograph=False)
 def cross_entropy(log_weights: Tensor, present: Tensor, right: Tensor) -> Tensor:
     """The batch's mean of minus the log of the weight on right items. All are (batch, items).
 
