@@ -130,7 +130,10 @@ class Draft:
     def publish(self, settings: dict[str, Any]) -> None:
         """Switch to the new version with one rename, then drop the parts that it does not use."""
         manifest = {"format": FORMAT, "kind": self.kind, "settings": settings, "parts": self._parts}
-        write_json(self.folder / MANIFEST, manifest)
+        path = self.folder / MANIFEST
+        # An unchanged folder keeps its date, so that make does not redo what depends on it.
+        if not path.exists() or path.read_bytes() != json.dumps(manifest).encode():
+            write_json(path, manifest)
         used = {part["folder"] for part in self._parts.values()}
         for path in self._root.iterdir():
             if path.is_dir() and path.name not in used:

@@ -116,3 +116,17 @@ def test_evaluate_prints_a_table_and_writes_each_question(indices, cli, tmp_path
 def test_bad_questions_are_named(write, content, message):
     with pytest.raises(drfact.DrFactError, match=message):
         read_questions(write("q.jsonl", content))
+
+
+def test_compare_pairs_questions_by_id(cli, write):
+    """The runs agree on each question at K=5, so only a paired interval has no width there."""
+    first = [{"set": "s", "qid": n, "ranks": [1 if n % 2 else 7]} for n in range(40)]
+    second = [row | {"ranks": [row["ranks"][0] + 1]} for row in reversed(first)]
+    paths = write("a.jsonl", jsonl(first)), write("b.jsonl", jsonl(second))
+    found = json.loads(cli("compare", *paths, "--json")[1])["mean"]
+    assert found["hit@1"]["mean"] == 50
+    assert found["hit@5"] == {"mean": 0, "low": 0, "high": 0}
+    assert "hit@1 50.0 [" in " ".join(cli("compare", *paths)[1].split())
+    status, _, error = cli("compare", paths[0], write("c.jsonl", jsonl(second[1:])))
+    assert status == 2
+    assert "the question '39'" in error

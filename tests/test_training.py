@@ -206,3 +206,20 @@ def test_pretraining_writes_an_encoder_that_finds_the_positives(indices, tmp_pat
     drfact.pretrain_encoder(index.stored.folder, DEMO_QUESTIONS, out, **settings)
     drfact.build_index(DEMO, tmp_path / "index", encoder=out)
     assert found(index) < 0.8 < found(Index(tmp_path / "index"))
+
+
+def test_training_can_start_from_a_model_with_fewer_hops(indices, trained, tmp_path):
+    index, settings = indices["default"], {"learning_rate": 1e-9, "encoder_learning_rate": 0}
+    folder = index.stored.folder
+    drfact.train_model(
+        folder, DEMO_QUESTIONS, tmp_path, init=trained[0], hops=3, epochs=1, **settings
+    )
+    before, after = (
+        Engine(index, m).ask(QUESTIONS[6], hops=2).answers for m in (trained[0], tmp_path)
+    )
+    assert [a.score for a in after] == pytest.approx([a.score for a in before], abs=1e-4)
+    assert Engine(index, tmp_path).model.config == replace(
+        Engine(index, trained[0]).model.config, hops=3
+    )
+    with pytest.raises(DrFactError, match="fixes preset and hidden"):
+        drfact.train_model(folder, DEMO_QUESTIONS, tmp_path, init=trained[0], hidden=5)

@@ -26,6 +26,13 @@ def _print_json(value: object) -> None:
     print(json.dumps(value, allow_nan=False))
 
 
+def _print_report(report: dict[str, Any], options: Namespace) -> None:
+    if options.json:
+        _print_json(report)
+    else:
+        print(display.report(report))
+
+
 def index(options: Namespace) -> None:
     names = ("vocab", "preset", "encoder", "miner", "reuse")
     given = {name: value for name in names if (value := getattr(options, name))}
@@ -77,10 +84,7 @@ def evaluate(options: Namespace) -> None:
     questions = report.pop("questions")
     if options.out:
         write_records(options.out, questions)
-    if options.json:
-        _print_json(report)
-    else:
-        print(display.report(report))
+    _print_report(report, options)
 
 
 def predict(options: Namespace) -> None:
@@ -88,6 +92,12 @@ def predict(options: Namespace) -> None:
 
     check_results_path(options.out)
     write_records(options.out, drfact.predict(_method(options), options.data, hops=options.hops))
+
+
+def compare(options: Namespace) -> None:
+    from drfact.evaluation.compare import compare
+
+    _print_report(compare(*options.runs), options)
 
 
 def convert(options: Namespace) -> None:

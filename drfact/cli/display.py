@@ -50,19 +50,14 @@ def hits(found: Sequence[Hit], mentions: "Mentions") -> str:
 
 def report(scores: dict[str, Any]) -> str:
     """A column for each set, with 95% intervals."""
-    columns = [
-        [inert(e["name"]), str(e["questions"]), f"{e['unreachable']:.1f}"] for e in scores["sets"]
-    ]
-    tables = [entry["metrics"] for entry in scores["sets"]]
-    if len(tables) > 1:
-        columns.append(["mean", "", ""])
-        tables.append(scores["mean"])
-    for column, table in zip(columns, tables, strict=True):
-        column += ["{mean:.1f} [{low:.1f}, {high:.1f}]".format(**cell) for cell in table.values()]
-    labels = ["", "questions", "unreachable", *scores["mean"]]
-    widths = [max(map(len, column)) + 3 for column in columns]
-    return "\n".join(
-        f"{label:11}"
-        + "".join(cell.rjust(width) for cell, width in zip(cells, widths, strict=True))
-        for label, *cells in zip(labels, *columns, strict=True)
-    )
+    sets = list(scores["sets"])
+    if len(sets) > 1:
+        sets.append({"name": "mean", "metrics": scores["mean"]})
+    rows = [["", *(inert(entry["name"]) for entry in sets)]]
+    for label, form in (("questions", "d"), ("unreachable", ".1f")):
+        if label in sets[0]:
+            rows.append([label, *(format(e[label], form) if label in e else "" for e in sets)])
+    cell = "{mean:.1f} [{low:.1f}, {high:.1f}]"
+    rows += [[name, *(cell.format(**e["metrics"][name]) for e in sets)] for name in scores["mean"]]
+    width = max(len(text) for row in rows for text in row) + 2
+    return "\n".join(f"{row[0]:11}" + "".join(t.rjust(width) for t in row[1:]) for row in rows)

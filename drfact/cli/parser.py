@@ -35,7 +35,9 @@ def make_parser() -> ArgumentParser:
     files: dict[str, Any] = file | {"nargs": "+", "action": "extend"}
 
     def command(name: str, about: str, *, index: bool = True) -> ArgumentParser:
-        parser = commands.add_parser(name, help=about, description=f"{about.capitalize()}.")
+        parser = commands.add_parser(
+            name, help=about, description=f"{about[0].upper()}{about[1:]}."
+        )
         parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
         if index:
             parser.add_argument("--index", required=True, help="made by `drfact index`", **folder)
@@ -90,6 +92,10 @@ def make_parser() -> ArgumentParser:
     parser = answering("predict", "write answers in the format of the OpenCSR leaderboard")
     parser.add_argument("--data", required=True, help="questions", **file)
     parser.add_argument("--out", required=True, help="where to write the JSONL", **file)
+
+    parser = command("compare", "subtract one evaluation from another, with intervals", index=False)
+    parser.add_argument("runs", nargs=2, help="written by `drfact evaluate --out`", **file)
+    parser.add_argument("--json", action="store_true", help="print JSON")
 
     parser = command("convert", "turn multiple-choice exams into open-ended questions", index=False)
     parser.add_argument("exams", nargs="+", type=Path, metavar="EXAM", help="AI2's JSONL")

@@ -41,10 +41,14 @@ def evaluate(
         questions; `mean`, the metrics with the sets counted equally; and `questions`.
     """
     paths = [data] if isinstance(data, str | Path) else data
-    sets = [(set_name(path), read_questions(path)) for path in paths]
+    sets = {set_name(path): read_questions(path) for path in paths}
+    if len(sets) < len(paths) or not sets:
+        raise DrFactError(
+            f"Expected question files that differ in folder or name; found {list(map(str, paths))}."
+        )
     mentions = method.index.mentions
     summaries, tables, records = [], [], []
-    for name, questions in sets:
+    for name, questions in sets.items():
         rows = []
         for question, ranked in zip(questions, _rankings(method, questions, hops), strict=True):
             rank_of = {concept: rank for rank, concept in enumerate(ranked, 1)}

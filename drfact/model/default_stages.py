@@ -15,8 +15,8 @@ from drfact.model.questions import TERM_FEATURES
 
 _START_PRIORS = {"dense": 2.5, "cover": 2.0}
 _FOLLOW_PRIORS = {
-    **{"cost": -5.0, "dense": 0.5, "joint_gain": 6.0},
-    **{"bridge_rarity": 2.0, "bridge_asked": -3.0, "bridge_subject": 0.5},
+    **{"cost": -8.0, "source": 3.0, "dense": 0.5, "joint_gain": 6.0},
+    **{"bridge_rarity": 6.0, "bridge_asked": -3.0, "bridge_subject": 0.5},
     **{"bridge_nested": -1.0, "source_nested": -1.0},
 }
 _READ_PRIORS = {

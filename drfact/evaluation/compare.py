@@ -1,0 +1,45 @@
+"""The difference between two runs, question by question."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from drfact.errors import DrFactError
+from drfact.evaluation.metrics import score, summarise
+from drfact.text.lines import read_records
+
+
+def compare(first: str | Path, second: str | Path) -> dict[str, Any]:
+    """`first` minus `second`, two files of `drfact evaluate --out`, with paired intervals."""
+    ours, theirs = _read(Path(first)), _read(Path(second))
+    if odd := sorted(ours.keys() ^ theirs.keys()):
+        raise DrFactError(
+            f"Only one of {first} and {second} has the question {odd[0][1]!r} of {odd[0][0]}. "
+            "Evaluate both on the same files."
+        )
+    sets: dict[str, list[np.ndarray]] = {}
+    for key, scores in ours.items():
+        sets.setdefault(key[0], []).append(np.subtract(scores, theirs[key]))
+    return {
+        "sets": [
+            {"name": name, "questions": len(rows), "metrics": summarise([np.array(rows)])}
+            for name, rows in sets.items()
+        ],
+        "mean": summarise([np.array(rows) for rows in sets.values()]),
+    }
+
+
+def _read(path: Path) -> dict[tuple[str, str], list[float]]:
+    advice = "Write the file with `drfact evaluate --out`."
+    scores = {}
+    for number, record in read_records(path):
+        try:
+            scores[str(record["set"]), str(record["qid"])] = score(record["ranks"])
+        except (KeyError, TypeError, ZeroDivisionError):
+            raise DrFactError(
+                f'{path}:{number}: expected "set", "qid" and "ranks". {advice}'
+            ) from None
+    if not scores:
+        raise DrFactError(f"Found no result in {path}. {advice}")
+    return scores
