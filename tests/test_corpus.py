@@ -71,6 +71,8 @@ def test_files_of_one_name_stay_apart(write):
         ("a.txt.gz", gzip.compress(b"Tea.\n" * 99)[:-9], "expected a whole gzip file"),
         ("a.tsv", "id;text\n1;A.", "a.tsv:1: expected tab-separated"),
         ("a.tsv", "id\ttext\n1\tA.\tB.", "a.tsv:2: expected 2 tab-separated"),
+        ("a.tsv", "otter\tA.\tn/a\nowl\tB.\t1.0", "a.tsv:1: expected tab-separated"),
+        ("a.tsv", 'text\tsource\n"A\nB."\tbook', "a.tsv:2: expected 2 tab-separated"),
         ("a.pdf", "%PDF", "expected a .jsonl, .tsv or .txt"),
     ],
     ids=lambda value: str(value)[:20],

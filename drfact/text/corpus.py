@@ -122,9 +122,8 @@ def _table_records(path: Path) -> Records:
     if not head:
         return
     header, skip = _find_header(path, head)
-    text_at = header.index(field_name(dict.fromkeys(header), *_TEXT_FIELDS) or "")
     for number, cells in chain(head[skip:], rows):
-        if len(cells) <= text_at or any(cells[len(header) :]):
+        if len(cells) < len(header) or any(cells[len(header) :]):
             raise DrFactError(
                 f"{path}:{number}: expected {len(header)} tab-separated columns, found "
                 f"{len(cells)}. Remove tabs and line breaks from inside cells."
@@ -135,16 +134,21 @@ def _table_records(path: Path) -> Records:
 
 def _find_header(path: Path, head: list[tuple[int, list[str]]]) -> tuple[list[str], int]:
     """The column names, and how many rows come before the data."""
+    titles = next((at for at, (_, cells) in enumerate(head) if any(cells[1:])), 0)
+    first = _filled(head[titles][1])
+    if len(first) in _HEADERLESS and re.fullmatch(r"\d+([.,]\d+)?([eE]-?\d+)?", first[-1]):
+        return _HEADERLESS[len(first)], titles
     for position, (_, cells) in enumerate(head):
-        filled = "\t".join(cells).rstrip("\t").split("\t")
-        if len(filled) in _HEADERLESS and re.fullmatch(r"\d+([.,]\d+)?([eE]-?\d+)?", filled[-1]):
-            return _HEADERLESS[len(filled)], position
         if field_name(dict.fromkeys(cells), *_TEXT_FIELDS):
-            return cells, position + 1
+            return _filled(cells), position + 1
     raise DrFactError(
         f"{path}:{head[0][0]}: expected tab-separated columns, with a header that names one "
         '"text" or "GENERIC SENTENCE". Add the header, and save the file with tabs.'
     )
+
+
+def _filled(cells: list[str]) -> list[str]:
+    return "\t".join(cells).rstrip("\t").split("\t")
 
 
 def _unquote(cell: str) -> str:

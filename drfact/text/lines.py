@@ -52,7 +52,7 @@ def read_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
             cause = getattr(record, "msg", f"found {type(record).__name__}")
             raise DrFactError(
                 f"{path}:{number}: expected one JSON object on the line ({cause}). "
-                "Mend or delete the line."
+                "Put one whole object on each line, with no brackets, commas or comments between."
             )
         yield number, record
 
