@@ -24,6 +24,8 @@ def linked(names, text, verbs=False):
         (["bear", "numb", "fee"], "A number were born to feed.", []),
         (["Łódź", "café", "3.5", "St. Louis"], "ŁÓDŹ cafe\u0301s: 3.5 in St. Louis.", None),
         (["東京"], "首都は東京です。", None),
+        (["C++", "C#", "C", "v2.1", "v2.3"], "C++ and C# in v2.1.", ["C++", "C#", "v2.1"]),
+        (["May", "D", "T cell"], "It’s May, and we'd say D may help T cells.", None),
         (["US"], "Tell us of the US.", None),
     ],
 )
@@ -54,10 +56,12 @@ def test_rules_find_nouns_names_and_numbers_seen_once():
         "Barometers measure air pressure.",
         "Oranges are rich in vitamin C.",
         "The Royal Guild of Upper Varnhollow Glass Makers opened in 1950.",
+        "Carrots give vitamin A and sunlight gives vitamin D.",
         "Zephrin quickly stores its data in Grumwell.",
     ]
     found = set(mining.mine_with_rules(texts, LEXICON))
     assert found >= {"barometers", "air pressure", "vitamin C", "1950", "Zephrin", "Grumwell"}
+    assert found >= {"vitamin A", "vitamin D"}
     assert "Royal Guild of Upper Varnhollow Glass Makers" in found
     assert not found & {"measure", "rich", "quickly", "opened", "the", "its"}
 

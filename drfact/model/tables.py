@@ -39,7 +39,7 @@ def mark(table: np.ndarray, ids: np.ndarray, on: bool) -> None:
             table[ids[place]] = place + 1 if on else 0
 
 
-@numba.njit(cache=True, nogil=True)
+@numba.njit(cache=True, nogil=True, inline="always")
 def entry_of(tables: Tables, fact: int, concept: int) -> int:
     """Where E records that the fact mentions the concept, or -1."""
     for entry in range(tables.concept_splits[fact], tables.concept_splits[fact + 1]):

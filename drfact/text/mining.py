@@ -15,8 +15,9 @@ MAX_NAME_WORDS = 12
 
 _INSIDE_NAMES = frozenset("of the de la le du del da di van von der".split())
 _BEFORE_NOUNS = frozenset(
-    """a an the this these those some any each every no many much most its their his her our your s
-    of in on at by for from with into onto without about as than through during between""".split()
+    """a an the this these those some any each every no many much most its their his her our your
+    's of in on at by for from with into onto without about as than through during
+    between""".split()
 )
 _BE = frozenset("is are was were be".split())
 _AFTER_NOUNS = _BE | {"has", "have", "can", "of"}
@@ -90,6 +91,8 @@ class Dictionary:
         for start, end in _names(tokens, words):
             yield start, end, MIN_MENTIONS
         for head, word in enumerate(words):
+            if tokens[head] == "A" and head and words[head - 1].content:  # vitamin A
+                yield head - 1, head + 1, MIN_MENTIONS
             if not word.content or (self.known(word) and word.noun not in self._nouns):
                 continue
             if not self._is_noun(words, head):

@@ -9,11 +9,14 @@ from typing import Any, NamedTuple
 
 import regex
 
-# A number, one character of a script without spaces, a word, a blank, or a clause's end.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
+_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]"
 TOKEN = regex.compile(
-    rf"(?V1)\d+(?:[.,]\d+)+|[{_UNSPACED}]|[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+"
-    r"|_{2,}|[,;:()?!]|\.(?=\s|$)(?<!\b(?:\p{Lu}|St|Mt|Dr|Mr|Mrs|Ms)\.)"
+    rf"(?V1){_LETTER}+(?:(?<=\d)[.,]\d{_LETTER}*)*(?:(?:\+\+|#)(?!\w))?"  # otter, 3.5, v2.1, C++
+    rf"|[{_UNSPACED}]"  # one character of a script without spaces
+    r"|['’](?i:s|t|d|ll|re|ve|m)\b"
+    r"|_{2,}|[,;:()?!]"
+    r"|\.(?=\s|$)(?<!\b(?:\p{Lu}|St|Mt|Dr|Mr|Mrs|Ms)\.)"  # a full stop, but not in "St. Louis"
 )
 BLANK = "___"
 QUESTION_WORDS = frozenset("what which who whom whose where when why how".split())
@@ -23,7 +26,7 @@ FUNCTION_WORDS = QUESTION_WORDS | frozenset(
     i me my we us our you your he him his she her it its they them their itself themselves
     himself herself yourself someone something anything everything nothing there here
     am is are was were be been being isa do does did done doing have has had having
-    can cannot could may might must shall should will would s t d ll re ve m don doesn didn isn
+    can cannot could may might must shall should will would don doesn didn isn
     about above across after against along among around as at before behind below beside between
     beyond by down during for from in inside into near of off on onto out over per since than
     through throughout to toward towards under until up upon via with within without
@@ -80,11 +83,11 @@ class Lexicon:
 
     def _word(self, token: str) -> Word:
         plain = BLANK if token[0] == "_" else unicodedata.normalize("NFKC", token).casefold()
-        acronym = len(token) > 1 and token in ("US", "IT", "WHO")
-        if not token[0].isalnum() or (plain in FUNCTION_WORDS and not acronym):
-            return Word(plain, plain, plain, False)
-        if acronym:
+        if token in ("US", "IT", "WHO", "May"):  # Names that are spelled like function words.
             return Word(token, token, token, True)
+        if not token[0].isalnum() or plain in FUNCTION_WORDS:
+            plain = plain.replace("’", "'")
+            return Word(plain, plain, plain, False)
         noun = self.singulars.get(plain) or _without_s(plain)
         return Word(plain, noun, self.lemmas.get(plain) or self.lemmas.get(noun, noun), True)
 
