@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 
@@ -66,7 +67,10 @@ def test_training_as_a_module_prints_only_its_result(indices, tmp_path):
 
 def test_no_encoder_and_no_hub_says_how_to_supply_one(write, tmp_path):
     arguments = ("-m", "drfact", "index", write("a.txt", "Otters swim."), "--out", tmp_path / "out")
-    done = python(*arguments, HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path / "none"))
+    with socket.socket() as closed:  # Bound but not listening, so it refuses connections.
+        closed.bind(("127.0.0.1", 0))
+        hub = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        done = python(*arguments, HF_ENDPOINT=hub, HF_HUB_CACHE=str(tmp_path / "none"))
     assert done.returncode == 2
     assert "--encoder FOLDER" in done.stderr
     assert not (tmp_path / "out").exists()

@@ -63,6 +63,25 @@ def test_every_chain_follows_links_and_ends_in_its_answer(indices, preset):
     assert longest >= 3
 
 
+def test_a_chain_is_the_reason_for_its_answer(build):
+    facts = [
+        "Otters eat urchins.",
+        "Urchins have spines.",
+        "Crabs pinch urchins.",
+        "Owls eat voles.",
+    ]
+
+    def urchins(*texts):
+        answers = Engine(build(*texts)).ask("What do otters eat?", top=99).answers
+        return next(answer for answer in answers if answer.concept == "urchins")
+
+    answer = urchins(*facts)
+    assert [step.text for step in answer.chain] == facts[:1]
+    assert 0.5 < answer.share <= 1
+    assert urchins(*facts[1:]).score < 0.2 * answer.score
+    assert urchins(facts[0], *facts[2:]).score > 0.9 * answer.score
+
+
 def test_a_batch_and_threads_give_what_single_questions_give(engine):
     questions = ["what is it?", "zorblax", "???", "What do otters eat?", *QUESTIONS]
     with ThreadPoolExecutor(4) as pool:

@@ -96,7 +96,7 @@ def test_a_hidden_fact_is_in_no_chain(indices):
         last = driver.run([question], 3).beams[-1]
         for fact in last.chains[0, np.argmax(last.log_weights[0])]:
             if fact >= 0:
-                assert fact not in driver.run([replace(question, hidden=int(fact))], 3).chains
+                assert fact not in driver.run([replace(question, hidden=(0, int(fact)))], 3).chains
 
 
 @PRESETS

@@ -167,11 +167,11 @@ def test_a_cloze_question_blanks_a_concept_that_other_facts_mention(indices):
     examples = make_cloze(index, 50, np.random.default_rng(0))
     assert len({(e.hidden, e.concepts) for e in examples}) == 50
     for example in examples:
-        assert example.text.count(example.answer) < index.facts.texts[example.hidden].count(
+        assert example.text.count(example.answer) < index.facts.texts[example.hidden[0]].count(
             example.answer
         )
         facts = index.mentions.postings.row(example.concepts[0])
-        assert example.hidden in facts and len(facts) > 1
+        assert example.hidden[0] in facts and len(facts) > 1
 
 
 def test_the_paper_preset_trains_without_labels(indices, tmp_path):

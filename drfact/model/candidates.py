@@ -19,10 +19,10 @@ _FACT_COUNT, _LINK_COUNT = len(FACT_FEATURES), len(LINK_FEATURES)
 
 @numba.njit(cache=True, nogil=True)
 def distinct(ids: np.ndarray, hidden: np.ndarray) -> np.ndarray:
-    """`ids` (batch, facts) with repeats and each row's hidden fact replaced by -1."""
+    """`ids` (batch, facts) with repeats and each row's hidden facts replaced by -1."""
     ids = ids.copy()
     for row in range(len(ids)):
-        seen = {hidden[row]}
+        seen = set(hidden[row])
         for place, fact in enumerate(ids[row]):
             if fact in seen:
                 ids[row, place] = -1
@@ -86,7 +86,9 @@ def list_followers(rows: Ragged, chains: np.ndarray, hidden: np.ndarray, room: i
             number, size = row * sources + source, 0
             for at in range(rows.row_splits[number], rows.row_splits[number + 1]):
                 fact = rows.values[at]
-                fresh = fact != hidden[row]
+                fresh = True
+                for place in range(hidden.shape[1]):
+                    fresh &= fact != hidden[row, place]
                 for hop in range(chains.shape[2]):
                     fresh &= fact != chains[row, source, hop]
                 if fresh and size < room:

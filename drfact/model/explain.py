@@ -18,22 +18,34 @@ def ranking(trace: Trace, row: int, top: int) -> np.ndarray:
 
 
 def answers(index: Index, tables: Tables, trace: Trace, row: int, top: int) -> list[Answer]:
-    pairs, places = trace.pairs, ranking(trace, row, top)
-    used = pairs.entries[row] >= 0
-    slots, parts = pairs.slots[row][used], np.asarray(trace.pair_scores)[row][used]
-    largest = np.full(pairs.concepts.shape[1], -np.inf, np.float32)
-    np.maximum.at(largest, slots, parts)
-    leading = np.flatnonzero(parts == largest[slots])[::-1]
-    path_of = np.zeros(len(largest), np.int32)
-    path_of[slots[leading]] = pairs.paths[row, leading]
-    scores = np.asarray(trace.scores)[row, places].astype(float)
+    places = ranking(trace, row, top)
+    paths, parts = _main_chains(trace, row, places)
+    scores = np.exp(np.asarray(trace.scores)[row, places].astype(float))
     columns = (
-        [index.mentions.names[concept] for concept in pairs.concepts[row, places]],
-        np.exp(scores).tolist(),
-        _chains(index, tables, trace, row, path_of[places]),
-        np.exp(np.minimum(largest[places] - scores, 0)).tolist(),
+        [index.mentions.names[concept] for concept in trace.pairs.concepts[row, places]],
+        scores.tolist(),
+        _chains(index, tables, trace, row, paths),
+        np.minimum(parts / scores, 1).tolist(),
     )
     return [Answer(*values) for values in zip(*columns, strict=True)]
+
+
+def _main_chains(trace: Trace, row: int, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each concept, the chain that added most to its score, and what it added.
+
+    Self-following keeps a chain in several beams, so its parts are summed first.
+    """
+    pairs = trace.pairs
+    rank_of = np.full(pairs.concepts.shape[1], -1)
+    rank_of[places] = np.arange(len(places))
+    used = np.flatnonzero((pairs.entries[row] >= 0) & (rank_of[pairs.slots[row]] >= 0))
+    ranks, paths = rank_of[pairs.slots[row, used]], pairs.paths[row, used]
+    keys = np.column_stack([ranks, trace.chains[row, paths]])
+    _, first, groups = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    parts = np.bincount(groups, np.exp(np.asarray(trace.pair_scores)[row, used].astype(float)))
+    order = np.lexsort((-parts, ranks[first]))
+    leading = order[np.searchsorted(ranks[first][order], np.arange(len(places)))]
+    return paths[first[leading]], parts[leading]
 
 
 def hits(index: Index, tables: Tables, trace: Trace, row: int, top: int) -> list[Hit]:

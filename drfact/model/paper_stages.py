@@ -106,10 +106,11 @@ class ReadOut(keras.layers.Layer):
         scores = masked(lookup(log_weights, paths) + lookup(hop_weights, hops), mask)
         by_hop = ops.stack([concept_mask] * self.hops, axis=-1)
         places = slots * self.hops + (hops - hops // MAX_HOPS * MAX_HOPS)
-        best = ops.maximum(pooled(ops.segment_max, ops.exp(scores), places, by_hop), 0.0)
+        weights = ops.exp(scores)
+        best = ops.maximum(pooled(ops.segment_max, weights, places, by_hop), 0.0)
         total = ops.sum(best, axis=-1)
         scale = ops.log(ops.sum(total, axis=-1, keepdims=True) + _TINY)
         return {
             "scores": masked(ops.log(total + _TINY) - scale, concept_mask),
-            "pair_scores": scores - scale,
+            "pair_scores": masked(scores - scale, floats(weights >= lookup(best, places))),
         }

@@ -31,7 +31,7 @@ class Prepared:
         terms: int32 (terms,), its distinct words in order, -1 where the corpus lacks one.
         picks: int32 (terms,), the token at which each of them begins.
         concepts: int32 (CONCEPTS,), the rarest that it mentions.
-        hidden: a fact that must not be retrieved, or -1.
+        hidden: facts that must not be retrieved. A batch's questions hide equally many.
     """
 
     tokens: list[int]
@@ -39,7 +39,7 @@ class Prepared:
     picks: np.ndarray
     features: np.ndarray
     concepts: np.ndarray
-    hidden: int = -1
+    hidden: tuple[int, ...] = ()
 
 
 class Asked(NamedTuple):
@@ -66,7 +66,7 @@ def check_question(text: object, where: str = "the question") -> str:
     return text.strip()
 
 
-def prepare(text: str, index: Index, encoder: Encoder, hidden: int = -1) -> Prepared:
+def prepare(text: str, index: Index, encoder: Encoder, hidden: tuple[int, ...] = ()) -> Prepared:
     mentions = index.mentions
     found = list(TOKEN.finditer(text))
     words = [mentions.lexicon.word(match[0]) for match in found]

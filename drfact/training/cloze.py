@@ -49,7 +49,7 @@ def make_cloze(index: Index, count: int, generator: np.random.Generator) -> list
         end = tokens[mentions.spans[entry, END] - 1].end()
         question = _phrase(text[:start], text[end:].rstrip(" ."), generator.random())
         examples.append(
-            Example(question, text[start:end], (int(concepts[entry]),), int(facts[entry]))
+            Example(question, text[start:end], (int(concepts[entry]),), (int(facts[entry]),))
         )
     return examples
 

@@ -19,12 +19,12 @@ _HINT = re.compile(r"\([^()]*___[^()]*\)")
 
 @dataclass(frozen=True)
 class Example:
-    """A question whose answers the index has. `hidden` is a fact that it may not retrieve."""
+    """A question whose answers the index has. It may not retrieve the facts `hidden`."""
 
     text: str
     answer: str
     concepts: tuple[int, ...]
-    hidden: int = -1
+    hidden: tuple[int, ...] = ()
 
 
 def _wording(text: str) -> str:

@@ -43,7 +43,7 @@ def find_evidence(
         )
         hits = in_parallel(lambda vector: index.search(vector[None], HITS)[0], vectors)
         for example, question, ids in zip(block, questions[first:], hits, strict=False):
-            ids = ids[(ids >= 0) & (ids != example.hidden)]
+            ids = ids[(ids >= 0) & ~np.isin(ids, example.hidden)]
             found.append(chain_hits(index, ids, question.concepts, example.concepts, hops))
     return found
 
