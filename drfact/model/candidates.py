@@ -75,7 +75,7 @@ def describe_facts(tables: Tables, asked: Asked, ids: np.ndarray) -> tuple[np.nd
 
 @numba.njit(cache=True, nogil=True)
 def list_followers(rows: Ragged, chains: np.ndarray, hidden: np.ndarray, room: int) -> np.ndarray:
-    """int32 (batch, sources, room): each source's first followers that are not in its chain.
+    """int32 (batch, sources, room): each source's first distinct followers outside its chain.
 
     `chains` is (batch, sources, hops), and `rows` has one row for each source.
     """
@@ -84,15 +84,11 @@ def list_followers(rows: Ragged, chains: np.ndarray, hidden: np.ndarray, room: i
     for row in range(batch):
         for source in range(sources):
             number, size = row * sources + source, 0
+            barred, chain, listed = hidden[row], chains[row, source], ids[row, source]
             for at in range(rows.row_splits[number], rows.row_splits[number + 1]):
                 fact = rows.values[at]
-                fresh = True
-                for place in range(hidden.shape[1]):
-                    fresh &= fact != hidden[row, place]
-                for hop in range(chains.shape[2]):
-                    fresh &= fact != chains[row, source, hop]
-                if fresh and size < room:
-                    ids[row, source, size] = fact
+                if size < room and not (fact in barred or fact in chain or fact in listed[:size]):
+                    listed[size] = fact
                     size += 1
     return ids
 

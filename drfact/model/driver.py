@@ -188,11 +188,10 @@ def _trimmed(pairs: Pairs) -> Pairs:
 
 
 def _links_in(index: Index, hashes: np.ndarray) -> Ragged:
-    """The added links whose facts this index has, less those that S already holds."""
+    """The added links whose facts this index has. In a new index, S may hold some of them too."""
     known = index.facts.hashes
-    rows = np.flatnonzero(np.isin(known, hashes))
-    row_of = dict(zip(known[rows].tolist(), rows.tolist(), strict=True))
-    found = {(row_of[a], row_of[b]) for a, b in hashes.tolist() if a in row_of and b in row_of}
-    links = sorted((a, b) for a, b in found if b not in index.followers.row(a))
-    sources, targets = np.array(links, np.int32).reshape(-1, 2).T
-    return Ragged(targets.copy(), splits_of(np.bincount(sources, minlength=len(known))))
+    order = np.argsort(known, kind="stable").astype(np.int32)
+    rows = order[np.searchsorted(known[order], hashes, side="right") - 1]
+    sources, targets = rows[(known[rows] == hashes).all(axis=1)].T
+    counts = np.bincount(sources, minlength=len(known))
+    return Ragged(targets[np.argsort(sources, kind="stable")], splits_of(counts))
