@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from drfact import DrFactError
 from drfact.text import mining
 from drfact.text.linker import Linker, concept_key
 from drfact.text.words import Lexicon
@@ -64,6 +65,13 @@ def test_rules_find_nouns_names_and_numbers_seen_once():
     assert found >= {"vitamin A", "vitamin D"}
     assert "Royal Guild of Upper Varnhollow Glass Makers" in found
     assert not found & {"measure", "rich", "quickly", "opened", "the", "its"}
+
+
+def test_without_spacy_the_paper_preset_takes_rules_and_asking_for_it_is_refused(monkeypatch):
+    monkeypatch.setattr(mining, "SPACY_MODEL", "no_such_model")
+    assert mining.choose_miner(None, "paper") == "rules"
+    with pytest.raises(DrFactError, match="use --miner rules"):
+        mining.choose_miner("spacy", "default")
 
 
 @pytest.mark.skipif(not mining.has_spacy_model(), reason="spaCy's model is not installed")

@@ -7,6 +7,7 @@ import pytest
 
 from drfact import Engine
 from drfact.encoding.framework import tf
+from drfact.index.arrays import load
 from drfact.model.backends import ExportedBackend
 from drfact.model.saved import SavedModel, publish_model
 from drfact.model.tensorflow_backend import TensorFlowBackend
@@ -87,6 +88,15 @@ def test_a_default_hop_is_a_product_with_s(indices):
     expected = (weights_by_fact(first, 0, count) @ links) * np.exp(5 * (index.vectors @ q - 0.4))
     assert np.count_nonzero(expected) > 100
     np.testing.assert_allclose(weights_by_fact(second, 0, count), expected, rtol=1e-3, atol=1e-9)
+
+
+def test_tensorflow_reads_s_as_a_ragged_tensor_without_copying_it(indices):
+    index = indices["default"]
+    links = index.followers._replace(values=load(index.stored.path("links"), "followers.values"))
+    backend = TensorFlowBackend(random_model(index)[1], links)
+    assert isinstance(backend.links, tf.RaggedTensor)
+    links.values[0] = 77  # The map is copy-on-write, so the file stays as it is.
+    assert backend.links.values[0] == 77
 
 
 def test_a_hidden_fact_is_in_no_chain(indices):

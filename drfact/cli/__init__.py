@@ -13,6 +13,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. Bad input gives status 2 and one message."""
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    os.environ["KERAS_BACKEND"] = "tensorflow"
     options = make_parser().parse_args(argv)
     log, handler = logging.getLogger("drfact"), logging.StreamHandler()
     log.addHandler(handler)

@@ -16,12 +16,12 @@ def _add_settings(parser: ArgumentParser, *presets: Any, only: Collection[str] =
     for field in fields(presets[0]):
         if field.metadata and (not only or field.name in only):
             usual, *others = dict.fromkeys(getattr(preset, field.name) for preset in presets)
-            defaults = f"default {usual}" + "".join(f"; paper {other}" for other in others)
+            defaults = f"{usual}" + "".join(f"; paper: {other}" for other in others)
             kind: dict[str, Any] = {"type": field.type, "metavar": "N"}
             parser.add_argument(
                 f"--{field.name.replace('_', '-')}",
                 default=SUPPRESS,
-                help=f"{field.metadata['about']} ({defaults})",
+                help=f"{field.metadata['about']} [{defaults}]",
                 **({"action": BooleanOptionalAction} if field.type is bool else kind),
             )
 

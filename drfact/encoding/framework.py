@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from drfact.errors import DrFactError
+
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 
@@ -32,6 +34,11 @@ with _native_logs_muted():
 
     tf.config.list_physical_devices()
 
+if keras.backend.backend() != "tensorflow":
+    raise DrFactError(
+        f"Keras is set to {keras.backend.backend()}, and drfact trains and exports on TensorFlow. "
+        "Set KERAS_BACKEND=tensorflow before Keras is imported."
+    )
 tf.get_logger().setLevel(logging.ERROR)
 
 __all__ = ["keras", "ops", "tf"]

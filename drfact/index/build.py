@@ -48,8 +48,7 @@ def build_index(
     check_writable(out, "index")
     if vocab and miner:
         raise DrFactError("A given vocabulary is not mined. Pass either --vocab or --miner.")
-    miner = miner or ("spacy" if preset == "paper" and mining.has_spacy_model() else "rules")
-    choose("miner", miner, ("rules", "spacy"))
+    miner = mining.choose_miner(miner, preset)
     donors = [Stored.open(reuse, "index").folder] if reuse else []
     names = read_vocabulary(Path(vocab)) if vocab else None
     columns = columns_of(read_corpus(corpus))

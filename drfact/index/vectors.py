@@ -37,11 +37,12 @@ def write_vectors(folder: Path, texts: Sequence[str], encoder: Encoder, name: st
             state["cut"] += sum(bool(encoding.overflowing) for encoding in encodings)
             write_json(ledger, state)
             bar.update(len(encodings))
-    if state["cut"]:
+    if state["cut"] and name == "facts":
         log.warning(
-            "%d of the %s ran past the encoder's %d tokens. Their words are all indexed, but "
+            "%d of the facts ran past the encoder's %d tokens. Their words are all indexed, but "
             "their vectors cover only the start. Split them into sentences.",
-            *(state["cut"], name, encoder.checkpoint.max_tokens),
+            state["cut"],
+            encoder.checkpoint.max_tokens,
         )
 
 

@@ -49,7 +49,7 @@ class Mlp(keras.layers.Layer):
 
 
 class Scorer(keras.layers.Layer):
-    """Named features to one score: fixed prior weights, and a learned change to them.
+    """Named features to one score: a linear term that starts at priors, plus a network.
 
     Call it with features (batch, items, len(names)) and the question's context (batch, hidden).
     """

@@ -4,7 +4,7 @@ import importlib.util
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from drfact.errors import DrFactError
+from drfact.errors import DrFactError, choose
 from drfact.progress import progress
 from drfact.text.linker import concept_key
 from drfact.text.words import TOKEN, Lexicon, Word, english_table
@@ -28,13 +28,19 @@ def has_spacy_model() -> bool:
     return all(importlib.util.find_spec(name) for name in ("spacy", SPACY_MODEL))
 
 
-def mine_with_spacy(texts: Sequence[str]) -> list[str]:
-    """The paper's vocabulary: lemmatised noun chunks with at least three mentions."""
-    if not has_spacy_model():
+def choose_miner(miner: str | None, preset: str) -> str:
+    """The paper preset mines as the paper does, if it can."""
+    miner = miner or ("spacy" if preset == "paper" and has_spacy_model() else "rules")
+    if choose("miner", miner, ("rules", "spacy")) == "spacy" and not has_spacy_model():
         raise DrFactError(
             f"The spacy miner needs spaCy and {SPACY_MODEL}. Run `pip install spacy` and "
             f"`python -m spacy download {SPACY_MODEL}`, or use --miner rules."
         )
+    return miner
+
+
+def mine_with_spacy(texts: Sequence[str]) -> list[str]:
+    """The paper's vocabulary: lemmatised noun chunks with at least three mentions."""
     import spacy
 
     documents = spacy.load(SPACY_MODEL, exclude=["ner"]).pipe(texts, batch_size=256)
