@@ -13,7 +13,7 @@ from drfact.encoding.runtime import Arrays, ExportedStage
 from drfact.files import digest, source_digest
 from drfact.index.arrays import Ragged
 from drfact.model.saved import SavedModel
-from drfact.model.tables import gather_rows
+from drfact.model.tables import gather_rows, picked
 
 Tensor = Any
 
@@ -67,7 +67,7 @@ class ExportedBackend:
         return gather_rows(self._links, facts)
 
     def pick(self, x: np.ndarray, places: np.ndarray) -> np.ndarray:
-        return x[np.arange(len(x))[:, None], places]
+        return picked(x, places)
 
     def join(self, xs: Sequence[np.ndarray]) -> np.ndarray:
         return np.concatenate(xs, axis=1)

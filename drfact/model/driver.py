@@ -152,11 +152,6 @@ def best(log_weights: Tensor, count: int) -> np.ndarray:
     return np.argsort(-np.asarray(log_weights), axis=1, kind="stable")[:, :count].astype(np.int32)
 
 
-def picked(array: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """`array[row, places[row]]` for each row."""
-    return np.asarray(array[np.arange(len(array))[:, None], places])
-
-
 def extended(chains: np.ndarray, ids: np.ndarray) -> np.ndarray:
     """Each chain with a fact added. It is unchanged if that is its last fact, and gone if -1."""
     longer = np.concatenate([ids[:, :, None], chains[:, :, :-1]], axis=-1)

@@ -4,9 +4,9 @@ import numpy as np
 
 from drfact.index.index import Index
 from drfact.model.candidates import describe_links
-from drfact.model.driver import Trace, picked
+from drfact.model.driver import Trace
 from drfact.model.questions import Asked
-from drfact.model.tables import Tables
+from drfact.model.tables import Tables, picked
 from drfact.results import Answer, Hit, Step
 
 

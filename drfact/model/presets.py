@@ -22,11 +22,11 @@ from drfact.model.driver import (
     extended,
     flattened,
     mask_of,
-    picked,
     vectors_of,
 )
 from drfact.model.pairs import Pairs, describe_concepts, describe_pairs
 from drfact.model.questions import Asked, Prepared
+from drfact.model.tables import picked
 
 _NONE = np.int32(-1)
 

@@ -1,4 +1,4 @@
-"""The index as the compiled loops see it."""
+"""The index as the compiled loops see it, and lookups in arrays of ids."""
 
 from typing import NamedTuple
 
@@ -29,6 +29,11 @@ class Tables(NamedTuple):
             *(e.concepts.values, e.concepts.row_splits, e.spans, index.likeness, e.rarity),
             *(e.tokens.values, e.tokens.row_splits, index.bm25.rarity, index.hubs),
         )
+
+
+def picked(array: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """`array[row, places[row]]` for each row."""
+    return array[np.arange(len(array))[:, None], places]
 
 
 @numba.njit(cache=True, nogil=True)
