@@ -4,9 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from drfact.baselines.bm25 import BM25Baseline
+    from drfact.baselines.controls import FrequencyBaseline, NoFactsBaseline
+    from drfact.baselines.drkit import DrKITBaseline
+    from drfact.baselines.methods import open_method
+    from drfact.baselines.reranker import Reranker
+    from drfact.baselines.retrievers import BM25Baseline, DPRBaseline
     from drfact.engine import Engine
     from drfact.errors import DrFactError
+    from drfact.evaluation.compare import compare
     from drfact.evaluation.report import evaluate, predict
     from drfact.index.build import build_index
     from drfact.results import Answer, Hit, Result, Step
@@ -17,23 +22,35 @@ __version__ = "0.1.0"
 __all__ = [
     "Answer",
     "BM25Baseline",
+    "DPRBaseline",
     "DrFactError",
+    "DrKITBaseline",
     "Engine",
     "Fact",
+    "FrequencyBaseline",
     "Hit",
+    "NoFactsBaseline",
+    "Reranker",
     "Result",
     "Step",
     "build_index",
+    "compare",
     "evaluate",
+    "open_method",
     "predict",
     "pretrain_encoder",
     "train_model",
 ]
 
 _HOMES = {
-    "baselines.bm25": ["BM25Baseline"],
+    "baselines.controls": ["FrequencyBaseline", "NoFactsBaseline"],
+    "baselines.drkit": ["DrKITBaseline"],
+    "baselines.methods": ["open_method"],
+    "baselines.reranker": ["Reranker"],
+    "baselines.retrievers": ["BM25Baseline", "DPRBaseline"],
     "engine": ["Engine"],
     "errors": ["DrFactError"],
+    "evaluation.compare": ["compare"],
     "evaluation.report": ["evaluate", "predict"],
     "index.build": ["build_index"],
     "results": ["Answer", "Hit", "Result", "Step"],

@@ -1,22 +1,22 @@
 """Question in, answers and chains out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, ClassVar, overload
 
 from drfact.encoding.runtime import in_parallel
 from drfact.errors import DrFactError
 from drfact.index.index import Index
 from drfact.model import explain
 from drfact.model.backends import ExportedBackend
-from drfact.model.config import PRESETS
+from drfact.model.config import BASELINES, PRESETS
 from drfact.model.driver import Driver, Trace
 from drfact.model.presets import DRIVERS
 from drfact.model.questions import check_question, prepare
 from drfact.model.saved import SavedModel
-from drfact.results import Hit, Result
+from drfact.results import Answer, Hit, Result
 
 _GROUP = 8  # Questions that go through the stages together.
 _CHUNK = 512  # Questions that are encoded together.
@@ -43,6 +43,14 @@ class Method(ABC):
         """
         return _one_or_many(self._ask, question, top, hops)
 
+    def warm(self) -> None:
+        """Export and compile whatever the cache lacks, so that no later question waits for it."""
+        self.ask("What is first?")
+
+    def _result(self, question: str, answers: list[Answer]) -> Result:
+        names = self.index.mentions.names
+        return Result(question, [names[c] for c in self.index.mentions.linked(question)], answers)
+
     @abstractmethod
     def _ask(self, questions: list[str], top: int, hops: int | None) -> list[Result]: ...
 
@@ -64,14 +72,25 @@ class Engine(Method):
     Args:
         index: a folder made by `build_index`.
         model: a folder made by `train`. Without it, the index's preset runs untrained.
+        layers: a Python file whose `Follow` or `ReadOut` replaces the preset's. It is run.
     """
 
-    def __init__(self, index: str | Path | Index, model: str | Path | None = None) -> None:
+    method = "drfact"
+    drivers: ClassVar[Mapping[str, type[Driver]]] = DRIVERS
+
+    def __init__(
+        self,
+        index: str | Path | Index,
+        model: str | Path | None = None,
+        *,
+        layers: str | Path | None = None,
+    ) -> None:
         super().__init__(index)
         if model is None:
-            self.model = SavedModel.untrained(self.index, PRESETS[self.index.preset])
+            config = BASELINES.get(self.method) or PRESETS[self.index.preset]
+            self.model = SavedModel.untrained(self.index, config, layers)
         else:
-            self.model = SavedModel.open(model, self.index)
+            self.model = SavedModel.open(model, self.index, self.method, layers)
         self._encoder = self.model.encoder()
         self._drivers: dict[int, Driver] = {}
 
@@ -84,10 +103,6 @@ class Engine(Method):
     def search(self, question: Any, *, top: int = 10, hops: int | None = None) -> Any:
         """Rank facts, each with the chain that reached it. The arguments are those of `ask`."""
         return _one_or_many(self._search, question, top, hops)
-
-    def warm(self) -> None:
-        """Export and compile whatever the cache lacks, so that no later question waits for it."""
-        self.ask("What is first?")
 
     def _ask(self, questions: list[str], top: int, hops: int | None) -> list[Result]:
         def read(driver: Driver, trace: Trace, row: int, text: str) -> Result:
@@ -130,6 +145,6 @@ class Engine(Method):
             config = replace(self.model.config, hops=hops)
             model = replace(self.model, config=config)
             backend = ExportedBackend(model, self._encoder, self.index.followers)
-            driver = DRIVERS[config.preset](self.index, config, backend, model.added_links)
-            self._drivers[hops] = driver
+            make = self.drivers[config.preset]
+            self._drivers[hops] = make(self.index, config, backend, model.added_links)
         return self._drivers[hops]

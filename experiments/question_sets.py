@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from drfact.baselines.bm25 import FACTS
+from drfact.baselines.retrievers import FACTS
 from drfact.evaluation.convert import convert
 from drfact.evaluation.questions import Question, read_questions, set_name
 from drfact.index.index import Index
@@ -15,9 +15,7 @@ from drfact.index.index import Index
 def is_single_hop(index: Index, question: Question) -> bool:
     """Whether one of BM25's first facts holds a concept of the question and one of the answer."""
     mentions = index.mentions
-    asked = {
-        mention.concept for mention in mentions.linker.link(mentions.lexicon.split(question.text))
-    }
+    asked = set(mentions.linked(question.text))
     answers = {mentions.find(answer) for answer in question.answers}
     (facts,), _ = index.bm25.search(mentions.content_terms(question.text)[None], FACTS)
     rows = (set(mentions.concepts.row(fact).tolist()) for fact in facts[facts >= 0])

@@ -18,6 +18,16 @@ DEMO = ROOT / "indices" / "demo.txt"
 DEMO_QUESTIONS = ROOT / "indices" / "demo-questions.jsonl"
 QUESTIONS = [json.loads(line)["question"] for line in DEMO_QUESTIONS.read_text().splitlines()]
 WIDTH = 32
+SMALL = {
+    "dense_facts": 16,
+    "lexical_facts": 8,
+    "sources": 4,
+    "followers": 8,
+    "beam": 8,
+    "pairs": 128,
+    "concepts": 96,
+    "batch_size": 8,
+}
 
 
 def make_tokenizer():
@@ -101,3 +111,16 @@ def dense_matrix(ragged, columns):
 
 def jsonl(records):
     return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def mlp(layer, x):
+    inner, inner_bias, outer, outer_bias = (weight.numpy() for weight in layer.weights)
+    return np.maximum(x @ inner + inner_bias, 0) @ outer + outer_bias
+
+
+def scaled(x):
+    return x / max(x.sum(), 1e-300)
+
+
+def top(scores, k):
+    return scores >= np.sort(scores)[-k]

@@ -40,7 +40,7 @@ def test_each_family_matches_transformers(tmp_path, family):
     tokens = [np.random.default_rng(0).integers(4, 99, length).tolist() for length in (5, 150)]
     checkpoint, picks = Checkpoint.find(tmp_path), np.tile(np.arange(5, dtype=np.int32), (2, 1))
 
-    ours = Transformer(checkpoint)(**pad(tokens, checkpoint.max_tokens), picks=picks)
+    ours = Transformer(checkpoint)(**pad(tokens), picks=picks)
     exported = Encoder(checkpoint).run(tokens, picks)
     for row, ids in enumerate(tokens):
         states = peer(torch.tensor([ids])).last_hidden_state[0, :5].detach().numpy()

@@ -15,26 +15,23 @@ from drfact.store import drafting
 from drfact.training.config import TrainConfig
 from drfact.training.evidence import Evidence
 from drfact.training.losses import Item, losses
-from tests.helpers import QUESTIONS, dense_matrix, dense_scores, driver_of, prepared, random_model
+from tests.helpers import (
+    QUESTIONS,
+    dense_matrix,
+    dense_scores,
+    driver_of,
+    mlp,
+    prepared,
+    random_model,
+    scaled,
+    top,
+)
 
 PRESETS = pytest.mark.parametrize("preset", ["default", "paper"])
 
 
 def eager(index, model, network):
     return driver_of(index, model, TensorFlowBackend(network, index.followers, compiled=False))
-
-
-def mlp(layer, x):
-    inner, inner_bias, outer, outer_bias = (weight.numpy() for weight in layer.weights)
-    return np.maximum(x @ inner + inner_bias, 0) @ outer + outer_bias
-
-
-def scaled(x):
-    return x / max(x.sum(), 1e-300)
-
-
-def top(scores, k):
-    return scores >= np.sort(scores)[-k]
 
 
 def weights_by_fact(beam, row, facts):
@@ -145,7 +142,7 @@ def test_eager_compiled_exported_and_reloaded_models_agree(indices, preset, tmp_
     index = indices[preset]
     model, network = random_model(index, hops=3)
     with drafting(tmp_path, "model") as draft:
-        publish_model(draft, network, model.config, index, model.added_links, {"run": preset})
+        publish_model(draft, network, model, index, {"run": preset})
     reloaded, questions = SavedModel.open(tmp_path, index), prepared(index, model, QUESTIONS)
     reference = eager(index, model, network)
     expected = dense_scores(index, reference.run(questions, 3))

@@ -12,20 +12,10 @@ from drfact.index.links import LINK_RULES
 from drfact.training import answering
 from drfact.training.biencoder import find_triples
 from drfact.training.cloze import make_cloze
+from drfact.training.composed import compose
 from drfact.training.data import load_examples
 from drfact.training.evidence import chain_hits, missing_links
-from tests.helpers import DEMO, DEMO_QUESTIONS, QUESTIONS, jsonl, make_encoder
-
-SMALL = {
-    "dense_facts": 16,
-    "lexical_facts": 8,
-    "sources": 4,
-    "followers": 8,
-    "beam": 8,
-    "pairs": 128,
-    "concepts": 96,
-    "batch_size": 8,
-}
+from tests.helpers import DEMO, DEMO_QUESTIONS, QUESTIONS, SMALL, jsonl, make_encoder
 
 
 def test_three_hops_learn_a_planted_task_that_one_hop_cannot(build, write, tmp_path):
@@ -172,6 +162,19 @@ def test_a_cloze_question_blanks_a_concept_that_other_facts_mention(indices):
         )
         facts = index.mentions.postings.row(example.concepts[0])
         assert example.hidden[0] in facts and len(facts) > 1
+
+
+def test_a_composed_question_hides_its_bridge_and_needs_its_chain(build):
+    index = Index(build("Mosquitoes spread malaria.", "Malaria is treated with quinine."))
+    examples = compose(index, 20, 3, np.random.default_rng(0))
+    forward = [example for example in examples if example.chain == (0, 1)]
+    assert len(forward) > 3
+    for example in forward:
+        assert "Mosquitoes spread is treated with" in example.text
+        assert (example.answer, example.concepts) == ("quinine", (index.mentions.find("quinine"),))
+    assert not any("alaria" in e.text or e.answer in e.text for e in examples)
+    assert compose(index, 20, 1, np.random.default_rng(0)) == []
+    assert compose(Index(build("It is so.")), 20, 3, np.random.default_rng(0)) == []
 
 
 def test_the_paper_preset_trains_without_labels(indices, tmp_path):

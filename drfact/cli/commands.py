@@ -15,11 +15,11 @@ if TYPE_CHECKING:
 
 
 def _method(options: Namespace) -> "Method":
-    if options.method == "drfact":
-        return drfact.Engine(options.index, options.model)
-    if options.model:
-        raise DrFactError("BM25 has no model. Leave out --model.")
-    return drfact.BM25Baseline(options.index)
+    if options.rerank_top is not None and not options.rerank:
+        raise DrFactError("--rerank-top needs a re-ranker. Pass --rerank too.")
+    names = ("method", "model", "layers", "rerank", "rerank_top")
+    given = {name: value for name in names if (value := getattr(options, name)) is not None}
+    return drfact.open_method(options.index, **given)
 
 
 def _print_json(value: object) -> None:
@@ -34,7 +34,7 @@ def _print_report(report: dict[str, Any], options: Namespace) -> None:
 
 
 def index(options: Namespace) -> None:
-    names = ("vocab", "preset", "encoder", "miner", "reuse")
+    names = ("vocab", "preset", "encoder", "miner", "reuse", "vectors", "mention_vectors")
     given = {name: value for name in names if (value := getattr(options, name))}
     drfact.build_index(options.corpus, options.out, **given)
     engine = drfact.Engine(options.out)
@@ -53,7 +53,7 @@ def ask(options: Namespace) -> None:
 
 
 def search(options: Namespace) -> None:
-    engine = drfact.Engine(options.index, options.model)
+    engine = drfact.Engine(options.index, options.model, layers=options.layers)
     hits = engine.search(options.question, top=options.top, hops=options.hops)
     if options.json:
         _print_json({"question": options.question, "hits": [asdict(hit) for hit in hits]})
@@ -62,7 +62,8 @@ def search(options: Namespace) -> None:
 
 
 def _fit(function: Any, options: Namespace) -> None:
-    settings = {name: value for name, value in vars(options).items() if name in (*SETTINGS, "init")}
+    names = (*SETTINGS, "method", "init", "layers", "base", "encoder")
+    settings = {name: value for name, value in vars(options).items() if name in names}
     paths = options.index, options.data, options.out
     _print_json(function(*paths, exclude=options.exclude, config=options.config, **settings))
 
@@ -95,9 +96,7 @@ def predict(options: Namespace) -> None:
 
 
 def compare(options: Namespace) -> None:
-    from drfact.evaluation.compare import compare
-
-    _print_report(compare(*options.runs), options)
+    _print_report(drfact.compare(*options.runs), options)
 
 
 def convert(options: Namespace) -> None:

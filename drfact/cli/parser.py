@@ -8,8 +8,10 @@ from typing import Any
 
 from drfact import __version__
 from drfact.files import as_utf8
-from drfact.model.config import PRESETS, ModelConfig
+from drfact.model.config import METHODS, PRESETS, TRAINED_METHODS, ModelConfig
 from drfact.training.config import PRETRAIN, PRETRAIN_SETTINGS, TRAIN_PRESETS, TrainConfig
+
+_LAYERS = "a Python file with your own Follow or ReadOut layer"
 
 
 def _add_settings(parser: ArgumentParser, *presets: Any, only: Collection[str] = ()) -> None:
@@ -47,8 +49,11 @@ def make_parser() -> ArgumentParser:
         parser = command(name, about)
         parser.add_argument("--model", help="made by `drfact train` (default: untrained)", **folder)
         parser.add_argument("--hops", type=int, metavar="T", help="facts in the longest chain")
+        parser.add_argument("--layers", help=_LAYERS, **file)
         if name != "search":
-            parser.add_argument("--method", choices=("drfact", "bm25"), default="drfact")
+            parser.add_argument("--method", choices=METHODS, help="default: the model's, or drfact")
+            parser.add_argument("--rerank", help="made by `train --method reranker`", **folder)
+            parser.add_argument("--rerank-top", type=int, metavar="K", help="default: 500")
         if name != "predict":
             parser.add_argument("--json", action="store_true", help="print JSON")
         return parser
@@ -70,6 +75,10 @@ def make_parser() -> ArgumentParser:
     parser.add_argument("--encoder", metavar="ID", help="a Hub id or a folder (default: MiniLM-L6)")
     parser.add_argument("--miner", choices=("rules", "spacy"), help="how to find concepts")
     parser.add_argument("--reuse", help="take unchanged stages from this index", **folder)
+    parser.add_argument(
+        "--vectors", help="the facts' vectors as .npy, in place of encoding", **file
+    )
+    parser.add_argument("--mention-vectors", action="store_true", help="which DrKIT needs")
 
     for name, ranked in (("ask", "answers"), ("search", "facts")):
         parser = answering(name, f"rank {ranked} for a question, with their chains")
@@ -78,7 +87,11 @@ def make_parser() -> ArgumentParser:
 
     parser = training("train", "train a model over an index")
     parser.add_argument("--preset", choices=PRESETS, default=SUPPRESS, help="default: the index's")
-    parser.add_argument("--init", default=SUPPRESS, help="a model to start from", **folder)
+    parser.add_argument("--method", choices=TRAINED_METHODS, help="default: drfact")
+    parser.add_argument("--init", help="a model to start from", **folder)
+    parser.add_argument("--layers", help=_LAYERS, **file)
+    parser.add_argument("--base", help="the model whose answers a re-ranker learns from", **folder)
+    parser.add_argument("--encoder", metavar="ID", help="a re-ranker's own (default: the index's)")
     _add_settings(parser, *PRESETS.values())
     _add_settings(parser, *TRAIN_PRESETS.values())
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from tokenizers import Encoding, Tokenizer
 
 from drfact.encoding.checkpoint import Checkpoint
 from drfact.encoding.runtime import Arrays, ExportedStage, in_parallel
+
+Tokens = Sequence[Sequence[int]]
 
 _BATCH_TOKENS = 384
 
@@ -28,7 +31,9 @@ class Encoder:
         )
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(checkpoint.max_tokens)
-        self._stage = ExportedStage(fingerprint or checkpoint.fingerprint, self._export)
+        key = fingerprint or checkpoint.fingerprint
+        self._stage = ExportedStage(key, self._export)
+        self._pair_stage = ExportedStage(f"{key} pairs", self._export)
 
     def _export(self, example: Arrays) -> Any:
         from drfact.encoding.export import export, quantise
@@ -41,7 +46,11 @@ class Encoder:
         """Tokens after the prefix for `role`, "query" or "document", cut at the encoder's limit."""
         return [self._tokenizer.encode(self.prompts[role] + text) for text in texts]
 
-    def run(self, tokens: Sequence[Sequence[int]], picks: np.ndarray) -> Arrays:
+    def tokenise_pairs(self, pairs: Sequence[tuple[str, str]]) -> list[Encoding]:
+        """Tokens of two texts that are read together. The longer is cut first."""
+        return [self._tokenizer.encode(*pair) for pair in pairs]
+
+    def run(self, tokens: Tokens, picks: np.ndarray, segments: Tokens | None = None) -> Arrays:
         """The encode stage. Texts of equal length share a batch, so there is no padding."""
         by_length = defaultdict(list)
         for row, ids in enumerate(tokens):
@@ -54,8 +63,8 @@ class Encoder:
         ]
 
         def encode(rows: list[int]) -> Arrays:
-            ids = np.array([tokens[row] for row in rows], np.int32)
-            return self._stage(tokens=ids, attend=np.ones(ids.shape, np.float32), picks=picks[rows])
+            inputs = pad([tokens[r] for r in rows], segments and [segments[r] for r in rows])
+            return (self._pair_stage if segments else self._stage)(**inputs, picks=picks[rows])
 
         results = in_parallel(encode, batches)
         order = np.argsort(np.concatenate(batches))
@@ -67,12 +76,13 @@ class Encoder:
         return self.run([encoding.ids for encoding in encodings], no_picks)["vector"]
 
 
-def pad(tokens: Sequence[Sequence[int]], limit: int) -> Arrays:
-    """Pad to one of a few lengths, since XLA compiles once for each."""
-    longest = max(map(len, tokens))
-    length = min(next((n for n in (16, 24, 32, 48, 64, 96, 128) if n >= longest), limit), limit)
-    ids = np.zeros((len(tokens), length), np.int32)
-    attend = np.zeros(ids.shape, np.float32)
-    for row, text in enumerate(tokens):
-        ids[row, : len(text)], attend[row, : len(text)] = text, 1
-    return {"tokens": ids, "attend": attend}
+def pad(tokens: Tokens, segments: Tokens | None = None) -> Arrays:
+    """The transformer's inputs, padded to the longest text."""
+    lengths = np.array([len(ids) for ids in tokens])
+    attend = np.arange(lengths.max()) < lengths[:, None]
+    inputs = {"attend": attend.astype(np.float32)}
+    for name, rows in (("tokens", tokens), ("segments", segments)):
+        if rows:
+            inputs[name] = np.zeros(attend.shape, np.int32)
+            inputs[name][attend] = list(chain.from_iterable(rows))
+    return inputs

@@ -46,6 +46,7 @@ def export(
         output_names=list(outputs),
         tensors_to_rename=names | outputs,
         custom_op_handlers={
+            "Square": (_square, []),
             "UnsortedSegmentSum": (_segments, ["UnsortedSegmentSum", "add", 0.0]),
             "UnsortedSegmentMax": (_segments, ["UnsortedSegmentMax", "max", np.finfo("f").min]),
         },
@@ -61,6 +62,13 @@ def export(
 def _replace(field: Any, items: list[Any]) -> None:
     del field[:]
     field.extend(items)
+
+
+def _square(graph: Any, node: Any, name: str, args: list[Any]) -> None:
+    """As a power, the only form that ONNX Runtime fuses into a layer normalisation."""
+    node.type = "Pow"
+    two = graph.make_const(f"{name}_two", np.array(2, np.float32)).output[0]
+    graph.replace_inputs(node, [node.input[0], two])
 
 
 def _segments(graph: Any, node: Any, name: str, args: list[Any]) -> None:

@@ -24,7 +24,7 @@ import onnxruntime as ort
 ort.disable_telemetry_events()
 ort.set_default_logger_severity(3)
 
-__all__ = ["ExportedStage", "in_parallel", "ort"]
+__all__ = ["ExportedStage", "in_parallel", "ort", "processor_has"]
 
 Arrays = dict[str, np.ndarray]
 Item = TypeVar("Item")
@@ -67,7 +67,8 @@ class ExportedStage:
             os.utime(self._path)
         options = ort.SessionOptions()
         options.intra_op_num_threads = 1
-        if _int8_overflows():
+        # An x86 processor without VNNI saturates sums of int8 products, unless told to go slower.
+        if processor_has("avx2") and not processor_has("avx512vnni", "avxvnni"):
             options.add_session_config_entry("session.x64quantprecision", "1")
         session = ort.InferenceSession(
             self._path.read_bytes(), options, providers=["CPUExecutionProvider"]
@@ -78,12 +79,11 @@ class ExportedStage:
 
 
 @cache
-def _int8_overflows() -> bool:
-    """An x86 processor without VNNI saturates sums of int8 products, unless told to go slower."""
+def processor_has(*features: str) -> bool:
+    """Whether it has any of these instruction sets, as LLVM names them."""
     from llvmlite import binding
 
-    features = binding.get_host_cpu_features()
-    return "avx2" in features and not (features.get("avx512vnni") or features.get("avxvnni"))
+    return any(map(binding.get_host_cpu_features().get, features))
 
 
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,7 @@ class Norm(keras.layers.Layer):
 
     def call(self, x: Tensor) -> Tensor:
         centred = x - ops.mean(x, axis=-1, keepdims=True)
-        variance = ops.mean(ops.power(centred, 2.0), axis=-1, keepdims=True)
+        variance = ops.mean(ops.square(centred), axis=-1, keepdims=True)
         return centred / ops.sqrt(variance + self.epsilon) * self.gamma + self.beta
 
 
@@ -61,6 +62,7 @@ class Block(keras.layers.Layer):
     def __init__(self, width: int, inner: int, heads: int, epsilon: float, activation: str) -> None:
         super().__init__()
         self.heads, self.head_width, self.activation = heads, width // heads, activation
+        self.products = "float32"
         self.parts = [
             *(dense(width, width) for _ in range(4)),
             Norm(width, epsilon),
@@ -72,7 +74,9 @@ class Block(keras.layers.Layer):
         self.built = True
 
     def call(self, x: Tensor, bias: Tensor) -> Tensor:
-        query, key, value, mix, first_norm, widen, narrow, second_norm = self.parts
+        query, key, value, mix, first_norm, widen, narrow, second_norm = (
+            part if isinstance(part, Norm) else partial(self._project, part) for part in self.parts
+        )
         shape = (-1, ops.shape(bias)[-1], self.heads, self.head_width)
         queries = ops.transpose(ops.reshape(query(x), shape), (0, 2, 1, 3))
         keys = ops.transpose(ops.reshape(key(x), shape), (0, 2, 3, 1))
@@ -81,6 +85,12 @@ class Block(keras.layers.Layer):
         attended = ops.transpose(ops.matmul(weights, values), (0, 2, 1, 3))
         x = first_norm(x + mix(ops.reshape(attended, (-1, self.heads * self.head_width))))
         return second_norm(x + narrow(self._activate(widen(x))))
+
+    def _project(self, layer: Any, x: Tensor) -> Tensor:
+        if self.products == "float32":
+            return layer(x)
+        product = ops.matmul(ops.cast(x, self.products), ops.cast(layer.kernel, self.products))
+        return ops.cast(product, "float32") + layer.bias
 
     def _activate(self, x: Tensor) -> Tensor:
         if self.activation == "gelu":
@@ -130,13 +140,16 @@ class Transformer(keras.layers.Layer):
         self.built = True
         self._load()
 
-    def call(self, tokens: Tensor, attend: Tensor, picks: Tensor) -> dict[str, Tensor]:
+    def call(
+        self, tokens: Tensor, attend: Tensor, picks: Tensor, segments: Tensor = None
+    ) -> dict[str, Tensor]:
         """Encode a padded batch.
 
         Args:
             tokens: int32 (batch, tokens).
             attend: float32 (batch, tokens), 0 at padding.
             picks: int32 (batch, terms), the tokens whose states are wanted.
+            segments: int32 (batch, tokens), 1 in the second text of a pair.
 
         Returns:
             `vector` (batch, width), of unit length, and `states` (batch, terms, width).
@@ -145,7 +158,8 @@ class Transformer(keras.layers.Layer):
         places = ops.arange(length, dtype="int32")
         x = rows(self.words, tokens) + rows(self.positions, places + self.first_position)
         if self.types is not None:
-            x = x + self.types[0]
+            single = segments is None or self.types.shape[0] == 1
+            x = x + (self.types[0] if single else rows(self.types, segments))
         bias = ops.reshape((attend - 1.0) * 1e4, (-1, 1, 1, length))
         if self.distances is not None:
             buckets = _distance_buckets(self.max_tokens, self.distances.shape[0])

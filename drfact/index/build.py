@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 from drfact.encoding.checkpoint import DEFAULT_ENCODER, Checkpoint
@@ -11,10 +12,11 @@ from drfact.files import source_digest
 from drfact.index.arrays import load
 from drfact.index.bm25 import write_bm25
 from drfact.index.facts import column_digest, columns_of, write_facts
+from drfact.index.given import GivenVectors
 from drfact.index.links import LINK_RULES, write_links
 from drfact.index.mentions import Mentions, write_mentions
 from drfact.index.search import recipe, write_search
-from drfact.index.vectors import write_likeness, write_vectors
+from drfact.index.vectors import write_likeness, write_mention_vectors, write_vectors
 from drfact.progress import log
 from drfact.store import Stored, check_writable, drafting
 from drfact.text import mining
@@ -33,6 +35,8 @@ def build_index(
     encoder: str | Path = DEFAULT_ENCODER,
     miner: str | None = None,
     reuse: str | Path | None = None,
+    vectors: str | Path | None = None,
+    mention_vectors: bool = False,
 ) -> None:
     """Index facts. An index already at `out` stays whole until the new one replaces it.
 
@@ -43,6 +47,8 @@ def build_index(
         encoder: a Hub id or a folder.
         miner: "rules" or "spacy". The paper preset takes spaCy if its model is installed.
         reuse: another index, from which stages with the same inputs are taken.
+        vectors: an .npy file to take as D, with a row for each fact.
+        mention_vectors: also encode each mention, which the DrKIT baseline needs.
     """
     out, rules = Path(out), LINK_RULES[choose("preset", preset, LINK_RULES)]
     check_writable(out, "index")
@@ -57,6 +63,7 @@ def build_index(
     digests = {name: column_digest(strings) for name, strings in columns.items()}
     log.info("Read %s facts.", f"{len(texts):,}")
     _check_language(texts, lexicon, checkpoint)
+    given = GivenVectors(Path(vectors), texts, model) if vectors else None
 
     def link(folder: Path) -> None:
         if names:
@@ -73,6 +80,10 @@ def build_index(
             f"{name}_vectors", inputs, lambda f: write_vectors(f, strings, model, f"{name}s")
         )
 
+    def searched(name: str, part: Path) -> None:
+        table = load(part, "vectors")
+        draft.part(name, [part.name, recipe(*table.shape)], lambda f: write_search(f, table))
+
     # Another version's linker may find other concepts, so its parts are not taken over.
     code = [source_digest(Path(file).parent) for file in (mining.__file__, __file__)]
     with drafting(out, "index", donors) as draft:
@@ -82,16 +93,21 @@ def build_index(
         draft.part("bm25", linked.name, lambda f: write_bm25(f, mentions))
         draft.part("links", [linked.name, asdict(rules)], lambda f: write_links(f, mentions, rules))
         draft.part("encoder", checkpoint.fingerprint, checkpoint.copy_to)
-        facts, concepts = encoded("fact", texts), encoded("concept", mentions.names)
+        concepts = encoded("concept", mentions.names)
+        if given:
+            facts = draft.part("fact_vectors", given.digest, given.write)
+        else:
+            facts = encoded("fact", texts)
         draft.part(
             "likeness",
             [linked.name, facts.name],
             lambda f: write_likeness(f, mentions, facts, concepts),
         )
-        vectors = load(facts, "vectors")
-        draft.part(
-            "search", [facts.name, recipe(*vectors.shape)], lambda f: write_search(f, vectors)
-        )
+        searched("search", facts)
+        if mention_vectors:
+            inputs = [linked.name, checkpoint.fingerprint]
+            write = partial(write_mention_vectors, texts=texts, mentions=mentions, encoder=model)
+            searched("mention_search", draft.part("mention_vectors", inputs, write))
         settings = {
             "preset": preset,
             "link_rules": asdict(rules),
@@ -100,6 +116,8 @@ def build_index(
             "facts": len(texts),
             "concepts": len(mentions.names),
         }
+        if given and given.foreign:
+            settings["given_vectors"] = given.digest
         draft.publish(settings)
 
 

@@ -20,6 +20,8 @@ class Index:
         followers: S.
         vectors: D, float16 (facts, width).
         hubs: concepts numbered below this are too common to be bridges.
+        space: names what made D. A trained model serves the indices of one space.
+        mention_vectors: float16 (entries of E, width), with `mention_search`, or both None.
     """
 
     def __init__(self, folder: str | Path) -> None:
@@ -27,6 +29,7 @@ class Index:
         self.preset: str = stored.settings["preset"]
         self.encoder_fingerprint: str = stored.settings["encoder_fingerprint"]
         self.checkpoint = Checkpoint(stored.path("encoder"), stored.settings["encoder"])
+        self.space: str = stored.settings.get("given_vectors", self.encoder_fingerprint)
         self.facts = Facts(stored.path("facts"))
         self.mentions = Mentions(stored.path("mentions"))
         self.bm25 = BM25(stored.path("bm25"), len(self.facts))
@@ -37,3 +40,7 @@ class Index:
         self.concept_vectors = load(stored.path("concept_vectors"), "vectors")
         self.likeness = load(stored.path("likeness"), "likeness")
         self.search = Search(stored.path("search"))
+        self.mention_vectors = self.mention_search = None
+        if "mention_vectors" in stored.parts:
+            self.mention_vectors = load(stored.path("mention_vectors"), "vectors")
+            self.mention_search = Search(stored.path("mention_search"))

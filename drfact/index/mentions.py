@@ -112,6 +112,16 @@ class Mentions:
         lemmas = {word.lemma for word in self.lexicon.split(text) if word.content}
         return np.array(sorted(self.terms[t] for t in lemmas if t in self.terms), np.int32)
 
+    def linked(self, text: str) -> list[int]:
+        """The distinct concepts that a text mentions, the most frequent first."""
+        return sorted({mention.concept for mention in self.linker.link(self.lexicon.split(text))})
+
+    def characters(self, fact: int, text: str) -> np.ndarray:
+        """(entries, 2): where in the fact's `text` each of its entries starts and ends."""
+        words = np.array([token.span() for token in TOKEN.finditer(text)], np.int32).reshape(-1, 2)
+        spans = self.spans[slice(*self.concepts.row_splits[fact : fact + 2])]
+        return np.column_stack([words[spans[:, START], 0], words[spans[:, END] - 1, 1]])
+
     def locate(self, text: str, names: Collection[str | None]) -> list[tuple[int, int]]:
         """Where in a text the named concepts are mentioned, in characters."""
         tokens = list(TOKEN.finditer(text))

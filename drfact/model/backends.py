@@ -1,6 +1,6 @@
 """What runs the stages for a driver, and the back end that answers questions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -23,7 +23,9 @@ class Backend(Protocol):
 
     fixed_shapes: bool
 
-    def encode(self, tokens: Sequence[Sequence[int]], picks: np.ndarray) -> dict[str, Tensor]: ...
+    @property
+    def encode(self) -> Callable[..., dict[str, Tensor]]:
+        """As `Encoder.run`."""
 
     def run(self, stage: str, hop: int = 0, /, **inputs: Tensor) -> dict[str, Tensor]: ...
 
@@ -45,7 +47,8 @@ class ExportedBackend:
     def __init__(self, model: SavedModel, encoder: Encoder, links: Ragged) -> None:
         self._model, self._links, self.encode = model, links, encoder.run
         code = source_digest(Path(__file__).parent)
-        self._key = digest(code, asdict(model.config), model.key, encoder.checkpoint.width)
+        width = encoder.checkpoint.width
+        self._key = digest(code, asdict(model.config), model.key, model.layers_key, width)
         self._stages: dict[tuple[str, int], ExportedStage] = {}
 
     @cached_property

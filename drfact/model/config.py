@@ -1,4 +1,4 @@
-"""The model's settings, and the two presets."""
+"""The model's settings, the two presets, and those of the trained baselines."""
 
 from dataclasses import dataclass
 
@@ -24,10 +24,15 @@ class ModelConfig:
     pairs: int = setting(2560, 1, 65536, "(fact, concept) pairs read out, best facts first")
     concepts: int = setting(1280, 1, 65536, "distinct concepts read out")
     hidden: int = setting(64, 1, 1024, "width of the scoring networks")
+    read_chains: bool = setting(False, 0, 1, "a re-ranker reads each answer's chain too")
 
     def __post_init__(self) -> None:
-        choose("preset", self.preset, ("default", "paper"))
+        choose("preset", self.preset, ("default", "paper", "drkit", "no-facts", "reranker"))
         check(self)
+
+    @property
+    def method(self) -> str:
+        return "drfact" if self.preset in PRESETS else self.preset
 
 
 PRESETS = {
@@ -45,3 +50,10 @@ PRESETS = {
         concepts=2048,
     ),
 }
+BASELINES = {
+    "drkit": ModelConfig("drkit", hops=2, sources=256, beam=2048, pairs=4096, concepts=2048),
+    "no-facts": ModelConfig("no-facts", hops=1, temperature=0.1),
+    "reranker": ModelConfig("reranker", hops=1),
+}
+METHODS = ("drfact", "bm25", "dpr", "drkit", "frequency", "no-facts")
+TRAINED_METHODS = ("drfact", "drkit", "frequency", "no-facts", "reranker")

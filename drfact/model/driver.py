@@ -29,6 +29,7 @@ class Beam:
             `candidate_weights`, their log-weights. The evidence loss reads these.
         covered: uint8 (batch, facts, terms), the terms in each chain, if the preset needs them.
         bridges: int32 (batch, facts), the concept that led to the last fact, likewise.
+        mentions: int32 (batch, facts), the entry of E at which a chain of DrKIT's ends.
     """
 
     chains: np.ndarray
@@ -37,6 +38,7 @@ class Beam:
     candidate_weights: Tensor
     covered: Any = None
     bridges: Any = None
+    mentions: Any = None
 
     @property
     def ids(self) -> np.ndarray:
@@ -87,6 +89,11 @@ class Driver(ABC):
         """What the preset's read-out needs beyond the pairs' places."""
         return {}
 
+    def entries(self, beam: Beam) -> np.ndarray:
+        """(batch, facts, 2): the range of E's entries that each chain offers as answers."""
+        ids = beam.ids[:, :, None]
+        return np.where(ids < 0, 0, self.tables.concept_splits[ids + np.arange(2)])
+
     def encode(self, questions: Sequence[Prepared]) -> Question:
         picks = np.stack([question.picks for question in questions])
         return self.backend.encode([question.tokens for question in questions], picks)
@@ -106,11 +113,11 @@ class Driver(ABC):
         config, sizes = self.config, [beam.chains.shape[1] for beam in beams]
         chains = np.concatenate([beam.chains for beam in beams], axis=1)
         log_weights = self.backend.join([beam.log_weights for beam in beams])
-        ids = chains[:, :, 0].copy()
+        ranges = np.concatenate([self.entries(beam) for beam in beams], axis=1)
         if len(beams) > 1 and not self.first_hop_answers:
-            ids[:, : sizes[0]] = -1
+            ranges[:, : sizes[0]] = 0
         order = best(log_weights, sum(sizes))
-        pairs = list_pairs(self.tables, ids, order, config.pairs, config.concepts)
+        pairs = list_pairs(self.tables, ranges, order, config.pairs, config.concepts)
         if not self.backend.fixed_shapes:
             pairs = _trimmed(pairs)
         hop_of = np.repeat(np.arange(len(beams), dtype=np.int32), sizes)

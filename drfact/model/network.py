@@ -7,47 +7,78 @@ from typing import Any
 from drfact.encoding.checkpoint import Checkpoint
 from drfact.encoding.framework import keras
 from drfact.encoding.transformer import Transformer
+from drfact.errors import DrFactError
 from drfact.model import default_stages, paper_stages
+from drfact.model.baseline_stages import Judge, NoFacts
 from drfact.model.blocks import Tensors
 from drfact.model.config import ModelConfig
+from drfact.model.layers import load_layers
+
+_DESIGNS: dict[str, dict[str, Any]] = {
+    "default": vars(default_stages),
+    "paper": vars(paper_stages),
+    # DrKIT's step is the paper's, with concepts as the sources and mentions as the facts.
+    "drkit": vars(paper_stages) | {"Start": paper_stages.Follow},
+    "no-facts": {"Query": default_stages.Query, "ReadOut": NoFacts},
+    "reranker": {"ReadOut": Judge},
+}
 
 
 class Heads(keras.Model):
     """Every stage after the encoder. No weight belongs to a fact or a concept."""
 
-    def __init__(self, config: ModelConfig, width: int) -> None:
+    def __init__(self, config: ModelConfig, width: int, layers: Path | None) -> None:
         super().__init__()
-        stages: Any = paper_stages if config.preset == "paper" else default_stages
-        self.query = stages.Query(config, width)
-        self.start = stages.Start(config, width)
-        self.follows = [stages.Follow(config, width) for _ in range(1, config.hops)]
-        self.read_out = stages.ReadOut(config, width)
+        design = _DESIGNS[config.preset] | (load_layers(layers) if layers else {})
+
+        def make(name: str) -> Any:
+            return design[name](config, width) if name in design else None
+
+        self.query, self.start = make("Query"), make("Start")
+        self.follows = [make("Follow") for _ in range(1, config.hops)]
+        self.read_out = make("ReadOut")
         self.built = True
 
 
 class DrFactModel(keras.Model):
     """Stages are pure functions of fixed-size beams. A `Driver` searches between them."""
 
-    def __init__(self, config: ModelConfig, encoder: Checkpoint, heads: Path | None = None) -> None:
+    def __init__(
+        self,
+        config: ModelConfig,
+        encoder: Checkpoint,
+        heads: Path | None = None,
+        layers: Path | None = None,
+    ) -> None:
         super().__init__()
         self.encoder = Transformer(encoder)
-        self.heads = Heads(config, encoder.width)
+        self.heads = Heads(config, encoder.width, layers)
         self.built = True
-        if heads:
-            self.heads.load_weights(heads)
+        try:
+            if heads:
+                self.heads.load_weights(heads)
+        except ValueError as error:
+            raise DrFactError(
+                f"{heads} does not hold the weights of {layers or 'these layers'}. "
+                "Use the layers that the model was trained with, or train it again."
+            ) from error
 
     def adopt(self, other: "DrFactModel") -> None:
-        """Take the weights of a model of the same preset. Hops that it lacks stay as they are."""
+        """Take the weights of a model of the same preset.
+
+        Hops that it lacks, and layers with weights of other shapes, stay as they are.
+        """
         ours, theirs = (
             [m.encoder, m.heads.query, m.heads.start, m.heads.read_out, *m.heads.follows]
             for m in (self, other)
         )
         for stage, source in zip(ours, theirs, strict=False):
-            stage.set_weights(source.get_weights())
+            if stage and [w.shape for w in stage.weights] == [w.shape for w in source.weights]:
+                stage.set_weights(source.get_weights())
 
     def stage(self, name: str, hop: int = 0) -> Callable[..., Tensors]:
-        """The stage `encode`, `query`, `start` or `read_out`, or a hop's `aim` or `follow`."""
+        """The stage `query`, `start` or `read_out`, or a hop's `aim` or `follow`."""
         if name in ("aim", "follow"):
-            follow = self.heads.follows[hop - 1]
+            follow = [self.heads.start, *self.heads.follows][hop]
             return follow.aim if name == "aim" else follow.call
-        return (self.encoder if name == "encode" else getattr(self.heads, name)).call
+        return getattr(self.heads, name).call

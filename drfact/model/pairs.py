@@ -31,20 +31,17 @@ class Pairs(NamedTuple):
 
 @numba.njit(cache=True, nogil=True)
 def list_pairs(
-    tables: Tables, ids: np.ndarray, order: np.ndarray, pair_room: int, concept_room: int
+    tables: Tables, ranges: np.ndarray, order: np.ndarray, pair_room: int, concept_room: int
 ) -> Pairs:
-    """Take the facts `ids` (batch, facts) in `order` until there is no room."""
-    paths = np.zeros((len(ids), pair_room), np.int32)
+    """Take the `ranges` (batch, facts, 2) of E's entries in `order` until there is no room."""
+    paths = np.zeros((len(order), pair_room), np.int32)
     slots, entries = paths.copy(), np.full(paths.shape, -1, np.int32)
-    concepts = np.full((len(ids), concept_room), -1, np.int32)
+    concepts = np.full((len(order), concept_room), -1, np.int32)
     slot_of = np.zeros(len(tables.rarity), np.int32)
-    for row in range(len(ids)):
+    for row in range(len(order)):
         pairs, distinct = 0, 0
         for path in order[row]:
-            fact = ids[row, path]
-            if fact < 0:
-                continue
-            for entry in range(tables.concept_splits[fact], tables.concept_splits[fact + 1]):
+            for entry in range(ranges[row, path, 0], ranges[row, path, 1]):
                 concept = tables.concepts[entry]
                 if pairs == pair_room or (distinct == concept_room and not slot_of[concept]):
                     continue

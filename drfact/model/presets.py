@@ -171,7 +171,7 @@ class PaperDriver(Driver):
         return Beam(extended(picked(beam.chains, parents), ids), weights, ids, weights)
 
 
-DRIVERS: dict[str, type[DefaultDriver | PaperDriver]] = {
+DRIVERS: dict[str, type[Driver]] = {
     "default": DefaultDriver,
     "paper": PaperDriver,
 }

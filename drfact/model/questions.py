@@ -31,7 +31,7 @@ class Prepared:
         terms: int32 (terms,), its distinct words in order, -1 where the corpus lacks one.
         picks: int32 (terms,), the token at which each of them begins.
         concepts: int32 (CONCEPTS,), the rarest that it mentions.
-        hidden: facts that must not be retrieved. A batch's questions hide equally many.
+        hidden: facts that must not be retrieved.
     """
 
     tokens: list[int]
@@ -51,7 +51,9 @@ class Asked(NamedTuple):
 
     @classmethod
     def of(cls, questions: Sequence[Prepared]) -> "Asked":
-        return cls(*(np.array([getattr(q, f) for q in questions], np.int32) for f in cls._fields))
+        room = max(len(q.hidden) for q in questions)
+        rows = [(q.terms, q.concepts, (*q.hidden, *[-1] * room)[:room]) for q in questions]
+        return cls(*(np.array(column, np.int32) for column in zip(*rows, strict=True)))
 
 
 def check_question(text: object, where: str = "the question") -> str:

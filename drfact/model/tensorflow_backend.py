@@ -1,12 +1,12 @@
-"""The back end that trains: the stages on TensorFlow, each compiled with XLA."""
+"""The back end that trains: TensorFlow, with each stage after the encoder compiled by XLA."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from drfact.encoding.encoder import pad
 from drfact.encoding.framework import tf
+from drfact.encoding.trainable import TrainableEncoder
 from drfact.encoding.transformer import Tensor
 from drfact.index.arrays import Ragged
 from drfact.model.blocks import Tensors
@@ -16,8 +16,11 @@ from drfact.model.network import DrFactModel
 class TensorFlowBackend:
     """Under a `tf.GradientTape`, a driver's whole run on this back end is differentiable."""
 
-    def __init__(self, network: DrFactModel, links: Ragged, *, compiled: bool = True) -> None:
+    def __init__(
+        self, network: DrFactModel, links: Ragged, *, compiled: bool = True, mixed: bool = False
+    ) -> None:
         self.network, self.fixed_shapes = network, compiled
+        self.encode = TrainableEncoder(network.encoder, mixed=mixed)
         self._stages: dict[tuple[str, int], Any] = {}
         # S shares the index's memory. One more row, which is empty, stands for padding.
         values = links.values
@@ -25,9 +28,6 @@ class TensorFlowBackend:
         splits = np.append(links.row_splits, links.row_splits[-1])
         self.links = tf.RaggedTensor.from_row_splits(shared, splits, validate=False)
         self._empty_row = len(splits) - 2
-
-    def encode(self, tokens: Sequence[Sequence[int]], picks: np.ndarray) -> Tensors:
-        return self.run("encode", **pad(tokens, self.network.encoder.max_tokens), picks=picks)
 
     def run(self, stage: str, hop: int = 0, /, **inputs: Tensor) -> Tensors:
         if (stage, hop) not in self._stages:

@@ -1,82 +1,43 @@
-"""Train DrFact to answer questions."""
+"""Train DrFact, or DrKIT, to answer questions."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, astuple
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 
-from drfact.encoding.framework import keras
-from drfact.evaluation.metrics import DEPTH, METRICS, score
-from drfact.index.index import Index
-from drfact.model.config import ModelConfig
+from drfact.baselines.drkit import DrKITBaseline
+from drfact.engine import Engine
+from drfact.evaluation.metrics import DEPTH
 from drfact.model.driver import Driver
 from drfact.model.explain import ranking
-from drfact.model.presets import DRIVERS
-from drfact.model.questions import Prepared, prepare
-from drfact.model.saved import SavedModel, publish_model
-from drfact.model.tensorflow_backend import TensorFlowBackend
-from drfact.store import drafting
-from drfact.training.config import TrainConfig
-from drfact.training.data import Example, batches
-from drfact.training.evidence import find_evidence, missing_links
-from drfact.training.loop import Task, fit
+from drfact.model.questions import Prepared
+from drfact.training.composed import compose
+from drfact.training.evidence import Evidence, find_evidence, missing_links
 from drfact.training.losses import Item, losses
+from drfact.training.run import Figures, Run
+
+_DRIVERS: dict[str, type[Driver]] = {**Engine.drivers, **DrKITBaseline.drivers}
 
 
-def validate(
-    driver: Driver, items: Sequence[tuple[Prepared, tuple[int, ...]]], size: int
-) -> dict[str, float]:
-    if not items:
-        return {}
-    scores = {}
-    for rows in batches([len(q.tokens) for q, _ in items], size, np.random.default_rng(0)):
-        trace = driver.run([items[row][0] for row in rows], driver.config.hops)
-        for place, row in enumerate(rows):
-            ranked = trace.pairs.concepts[place, ranking(trace, place, DEPTH)].tolist()
-            rank_of = {concept: rank for rank, concept in enumerate(ranked, 1)}
-            scores[row] = score([rank_of.get(concept) for concept in items[row][1]])
-    means = dict(zip(METRICS, 100 * np.mean(list(scores.values()), axis=0), strict=True))
-    return {name: float(means[name]) for name in ("hit@1", "hit@10", "hit@50", "mrr")}
+def train_answering(run: Run) -> Figures:
+    index, config, model = run.index, run.config, run.start.config
+    count = round(config.composed * len(run.examples))
+    examples = run.examples + compose(index, count, model.hops, np.random.default_rng(config.seed))
+    questions = run.prepared(examples)
+    if config.evidence_weight or config.search_weight or config.add_links:
+        evidence = find_evidence(index, run.encoder, examples, questions, model.hops)
+    else:
+        evidence = [Evidence([], np.zeros((0, 2), np.int32))] * len(examples)
+    if config.add_links:
+        run.start = replace(run.start, added_links=missing_links(index, evidence))
+    items = list(map(Item, questions, [example.concepts for example in examples], evidence))
+    driver = _DRIVERS[model.preset](index, model, run.backend, run.start.added_links)
 
+    def rank(batch: list[Prepared]) -> list[np.ndarray]:
+        trace = driver.run(batch, model.hops)
+        return [trace.pairs.concepts[row, ranking(trace, row, DEPTH)] for row in range(len(batch))]
 
-def train_answering(
-    index: Index,
-    examples: list[Example],
-    held_out: list[Example],
-    out: Path,
-    model_config: ModelConfig,
-    config: TrainConfig,
-    init: SavedModel | None,
-) -> dict[str, float]:
-    """Learn from `examples`, starting from `init` if given, and publish the model at `out`."""
-    inputs = [astuple(example) for example in examples + held_out]
-    run = config.identity(index.stored.parts, asdict(model_config), inputs, init and init.key)
-    with drafting(out, "model") as draft:
-        keras.utils.set_random_seed(config.seed)
-        start = SavedModel.untrained(index, model_config)
-        encoder, network = start.encoder(), start.network()
-        if init:
-            network.adopt(init.network())
-        questions = [prepare(e.text, index, encoder, e.hidden) for e in examples]
-        evidence = find_evidence(index, encoder, examples, questions, model_config.hops)
-        items = list(map(Item, questions, [example.concepts for example in examples], evidence))
-        checked = [(prepare(e.text, index, encoder, e.hidden), e.concepts) for e in held_out]
-        added = missing_links(index, evidence) if config.add_links else start.added_links
-        backend = TensorFlowBackend(network, index.followers)
-        driver = DRIVERS[model_config.preset](index, model_config, backend, added)
-
-        generator = np.random.default_rng(config.seed)
-        lengths = [len(question.tokens) for question in questions]
-        task = Task(
-            groups=[
-                (network.encoder.trainable_variables, config.encoder_learning_rate),
-                (network.heads.trainable_variables, config.learning_rate),
-            ],
-            epochs=[batches(lengths, config.batch_size, generator) for _ in range(config.epochs)],
-            losses=lambda rows: losses(driver, [items[row] for row in rows], config),
-            validate=lambda: validate(driver, checked, config.batch_size),
-        )
-        with fit(task, config, out, run) as figures:
-            publish_model(draft, network, model_config, index, added, run | {"validated": figures})
-    return figures
+    return run.fit(
+        [len(question.tokens) for question in questions],
+        lambda rows, _: losses(driver, [items[row] for row in rows], config),
+        run.validator(rank),
+    )

@@ -1,20 +1,32 @@
 """Training from Python. Input is checked before TensorFlow is loaded."""
 
 import tomllib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from drfact.engine import Engine
+from drfact.baselines.controls import COUNTS
+from drfact.baselines.drkit import require_mention_vectors
+from drfact.baselines.methods import open_method
+from drfact.baselines.reranker import Reranker
+from drfact.encoding.checkpoint import Checkpoint
 from drfact.errors import DrFactError, choose
+from drfact.files import write_json
 from drfact.index.index import Index
-from drfact.model.config import PRESETS, ModelConfig
-from drfact.model.saved import SavedModel
-from drfact.store import check_writable
+from drfact.model.config import BASELINES, PRESETS, TRAINED_METHODS, ModelConfig
+from drfact.model.saved import SavedModel, method_of
+from drfact.store import Draft, Stored, check_writable, drafting
 from drfact.training.cloze import cloze_examples
-from drfact.training.config import PRETRAIN, PRETRAIN_SETTINGS, TRAIN_PRESETS, TrainConfig
-from drfact.training.data import Paths, load_examples
+from drfact.training.config import (
+    BASELINE_TRAINING,
+    PRETRAIN,
+    PRETRAIN_SETTINGS,
+    TRAIN_PRESETS,
+    TrainConfig,
+)
+from drfact.training.data import Example, Paths, load_examples
 
 
 def _listed(paths: str | Path | Paths) -> Paths:
@@ -40,8 +52,12 @@ def train_model(
     data: str | Path | Paths,
     out: str | Path,
     *,
+    method: str | None = None,
     exclude: str | Path | Paths = (),
     init: str | Path | None = None,
+    layers: str | Path | None = None,
+    base: str | Path | None = None,
+    encoder: str | Path | None = None,
     config: str | Path | None = None,
     **settings: Any,
 ) -> dict[str, float]:
@@ -49,33 +65,99 @@ def train_model(
 
     Args:
         data: files of questions with answers. With none, it learns from the corpus alone.
+        method: one of `TRAINED_METHODS`. The default is that of `init`, or else "drfact".
         exclude: files of questions that must not be learned, such as a test set.
         init: a trained model to start from, such as one that learned from the corpus alone.
+        layers: a Python file whose `Follow` or `ReadOut` replaces the preset's. It is run.
+        base: for a re-ranker, the model whose answers it learns from. Else the index's preset.
+        encoder: for a re-ranker, a Hub id or a folder to start from. Else the index's encoder.
         config: a TOML file of settings.
         settings: fields of `ModelConfig` and `TrainConfig`, which override the file's.
     """
-    check_writable(Path(out), "model")
-    own = [field.name for field in fields(ModelConfig)]
-    settings = _merged(config, settings, own + [field.name for field in fields(TrainConfig)])
+    check_writable(out := Path(out), "model")
     opened = Index(index)
-    start = SavedModel.open(init, opened) if init else None
-    preset = str(settings.get("preset", start.config.preset if start else opened.preset))
-    model = start.config if start else PRESETS[choose("preset", preset, PRESETS)]
-    model = replace(model, **{k: v for k, v in settings.items() if k in own})
-    if start and (model.preset, model.hidden) != (start.config.preset, start.config.hidden):
-        raise DrFactError(f"The model {init} fixes preset and hidden. Leave those settings out.")
-    run = replace(TRAIN_PRESETS[preset], **{k: v for k, v in settings.items() if k not in own})
+    stored = Stored.open(init, "model") if init else None
+    method = choose(
+        "method", method or (method_of(stored) if stored else "drfact"), TRAINED_METHODS
+    )
+    given = {"init": init, "layers": layers, "base": base, "encoder": encoder, "data": data}
+    _check_options(method, given)
+    known = [field.name for kind in (ModelConfig, TrainConfig) for field in fields(kind)]
+    settings = _merged(config, settings, known)
+    first = None
+    if stored:
+        own = layers if stored.settings.get("layers") else None
+        first = SavedModel.open(stored.folder, opened, method, own)
+    model, run = _configured(method, opened, first, settings)
+    start = SavedModel.untrained(opened, model, layers)
+    if method == "drkit":
+        require_mention_vectors(opened)
+    if encoder or (first and method == "reranker"):
+        checkpoint = first.checkpoint if first else Checkpoint.find(str(encoder))
+        start = replace(start, checkpoint=checkpoint, encoder_key=checkpoint.fingerprint)
+    teacher = open_method(opened, model=base) if method == "reranker" else None
     if data:
         examples, held_out = load_examples(opened, _listed(data), _listed(exclude), run.validation)
     else:
         run = replace(run, epochs=settings.get("epochs", 1))
         examples, held_out = cloze_examples(opened, run)
 
-    from drfact.training.answering import train_answering
+    with drafting(out, "model") as draft:
+        if method == "frequency":
+            return _count_answers(opened, examples + held_out, draft)
 
-    figures = train_answering(opened, examples, held_out, Path(out), model, run, start)
-    Engine(opened, out).warm()
+        from drfact.training import answering, no_facts, reranking
+        from drfact.training.run import Run
+
+        job = Run(opened, examples, held_out, draft, start, run, first)
+        if teacher:
+            figures = reranking.train_reranker(job, teacher)
+        elif method == "no-facts":
+            figures = no_facts.train_no_facts(job)
+        else:
+            figures = answering.train_answering(job)
+    if teacher:
+        Reranker(teacher, out, candidates=1).warm()
+    else:
+        open_method(opened, model=out, layers=layers).warm()
     return figures
+
+
+def _check_options(method: str, given: dict[str, Any]) -> None:
+    barred = {"layers": method != "drfact", "init": method == "frequency"}
+    barred |= dict.fromkeys(("base", "encoder"), method != "reranker")
+    for name, wrong in barred.items():
+        if wrong and given[name]:
+            raise DrFactError(f"--method {method} has no use for --{name}. Leave it out.")
+    if given["init"] and given["encoder"]:
+        raise DrFactError("The model of --init brings its encoder. Leave out --encoder.")
+    if method in ("frequency", "reranker") and not given["data"]:
+        raise DrFactError(f"--method {method} learns from questions with answers. Pass --data.")
+
+
+def _configured(
+    method: str, index: Index, init: SavedModel | None, settings: dict[str, Any]
+) -> tuple[ModelConfig, TrainConfig]:
+    if method == "drfact":
+        preset = str(settings.get("preset", init.config.preset if init else index.preset))
+        model, run = PRESETS[choose("preset", preset, PRESETS)], TRAIN_PRESETS[preset]
+    else:
+        model, run = BASELINES.get(method, ModelConfig()), BASELINE_TRAINING[method]
+        for name in ("preset",) if method == "drkit" else ("preset", "hops"):
+            if name in settings:
+                raise DrFactError(f"--method {method} has no use for --{name}. Leave it out.")
+    own = {field.name for field in fields(ModelConfig)}
+    model = replace(init.config if init else model, **{k: settings[k] for k in own & {*settings}})
+    if init and (model.preset, model.hidden) != (init.config.preset, init.config.hidden):
+        raise DrFactError("The model of --init fixes preset and hidden. Leave those settings out.")
+    return model, replace(run, **{k: settings[k] for k in settings.keys() - own})
+
+
+def _count_answers(index: Index, examples: list[Example], draft: Draft) -> dict[str, float]:
+    counts = Counter(index.mentions.names[c] for example in examples for c in example.concepts)
+    draft.part("counts", counts, lambda folder: write_json(folder / COUNTS, counts))
+    draft.publish({"method": "frequency"})
+    return {}
 
 
 def pretrain_encoder(
@@ -89,7 +171,7 @@ def pretrain_encoder(
 ) -> dict[str, float]:
     """Fit the index's encoder to the questions, and write it to `out` for `build_index`.
 
-    The arguments are those of `train_model`, less `init`. Only `PRETRAIN_SETTINGS` apply.
+    The arguments are as for `train_model`. Only `PRETRAIN_SETTINGS` apply.
     """
     run, opened = replace(PRETRAIN, **_merged(config, settings, PRETRAIN_SETTINGS)), Index(index)
     check_writable(Path(out), "encoder")

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from drfact.encoding.encoder import Encoder, pad
+from drfact.encoding.encoder import Encoder
 from drfact.encoding.framework import tf
+from drfact.encoding.trainable import TrainableEncoder
 from drfact.encoding.transformer import Tensor, Transformer
 from drfact.errors import DrFactError
 from drfact.index.index import Index
@@ -67,12 +68,11 @@ def train_biencoder(
         Encoder(index.checkpoint, index.encoder_fingerprint),
         Transformer(index.checkpoint),
     )
-    compiled = tf.function(network.call, jit_compile=True, autograph=False)
+    encode = TrainableEncoder(network, mixed=config.mixed_precision)
 
     def vectors(texts: list[str], role: str) -> Tensor:
         tokens = [encoding.ids for encoding in tokeniser.tokenise(texts, role)]
-        picks = np.zeros((len(texts), 1), np.int32)
-        return compiled(**pad(tokens, network.max_tokens), picks=picks)["vector"]
+        return encode(tokens, np.zeros((len(texts), 1), np.int32))["vector"]
 
     def scores(batch: list[Triple]) -> tuple[Tensor, np.ndarray]:
         """Each question against every fact of the batch, and which facts hold its answer."""
@@ -89,7 +89,7 @@ def train_biencoder(
     generator = np.random.default_rng(config.seed)
 
     def epoch(triples: list[Triple]) -> list[list[Triple]]:
-        lengths = [len(index.facts.texts[triple.positive]) // 8 for triple in triples]
+        lengths = [len(triple.example.text) // 32 for triple in triples]
         return [
             [triples[r] for r in rows] for rows in batches(lengths, config.batch_size, generator)
         ]

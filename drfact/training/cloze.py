@@ -4,8 +4,8 @@ import numpy as np
 
 from drfact.errors import DrFactError
 from drfact.index.index import Index
-from drfact.index.mentions import END, NESTED, START
-from drfact.text.words import BLANK, TOKEN
+from drfact.index.mentions import NESTED
+from drfact.text.words import BLANK
 from drfact.training.config import TrainConfig
 from drfact.training.data import Example
 
@@ -43,25 +43,27 @@ def make_cloze(index: Index, count: int, generator: np.random.Generator) -> list
     keys = generator.exponential(size=len(usable)) / weights
     examples = []
     for entry in usable[np.argsort(keys)[:count]]:
-        text = index.facts.texts[facts[entry]]
-        tokens = list(TOKEN.finditer(text))
-        start = tokens[mentions.spans[entry, START]].start()
-        end = tokens[mentions.spans[entry, END] - 1].end()
-        question = _phrase(text[:start], text[end:].rstrip(" ."), generator.random())
-        examples.append(
-            Example(question, text[start:end], (int(concepts[entry]),), (int(facts[entry]),))
-        )
+        fact = int(facts[entry])
+        text = index.facts.texts[fact]
+        start, end = mentions.characters(fact, text)[entry - mentions.concepts.row_splits[fact]]
+        question = phrase(text[:start], text[end:].rstrip(" ."), generator.random())
+        examples.append(Example(question, text[start:end], (int(concepts[entry]),), (fact,)))
     return examples
 
 
-def _phrase(before: str, after: str, chance: float) -> str:
+def phrase(before: str, after: str, chance: float) -> str:
     """Ask as people and exams do: with "what", with a blank, or by breaking off."""
     if chance < 0.3 and not after:
         return f"{before}( {BLANK} )" if chance < 0.15 else before.strip()
     if chance > 0.85:
         return f"{before}{BLANK}{after}."
+    before, hint = without_article(before), f" ( {BLANK} )" if chance > 0.45 else ""
+    return f"{before}{'what' if before.strip() else 'What'}{after}?{hint}"
+
+
+def without_article(before: str) -> str:
+    """The text before a mention, less the mention's article."""
     words = before.split(" ")
     if len(words) > 1 and words[-2].lower() in ("a", "an", "the"):
         del words[-2]
-    hint = f" ( {BLANK} )" if chance > 0.45 else ""
-    return f"{' '.join(words)}{'what' if any(words) else 'What'}{after}?{hint}"
+    return " ".join(words)

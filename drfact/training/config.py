@@ -1,6 +1,6 @@
 """The settings of a training run."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from drfact.files import digest
@@ -13,14 +13,17 @@ class TrainConfig:
     cloze_questions: int = setting(
         30_000, 1, 1e8, "questions made from the corpus if there is no data"
     )
+    composed: float = setting(0.25, 0, 100, "chained questions to compose, for each question given")
     batch_size: int = setting(32, 1, 4096, "questions in a step")
     learning_rate: float = setting(5e-3, 0, 1, "peak rate of the stages after the encoder")
     encoder_learning_rate: float = setting(1e-4, 0, 1, "peak rate of the encoder; 0 freezes it")
     evidence_weight: float = setting(0.1, 0, 100, "weight of the hop-wise evidence loss")
     search_weight: float = setting(0.3, 0, 100, "weight of the loss that draws in missed evidence")
+    negatives: int = setting(7, 1, 99, "wrong answers that a re-ranker sees beside a right one")
     add_links: bool = setting(False, 0, 1, "add the links of the evidence chains that S lacks")
     validation: float = setting(0.1, 0, 0.9, "share of the questions that is set aside")
     seed: int = setting(0, 0, 2**31 - 1, "seeds the weights and the order of questions")
+    mixed_precision: bool = setting(True, 0, 1, "use bfloat16 in the encoder where that is faster")
     checkpoint_seconds: float = setting(120.0, 0, 1e6, "time between checkpoints")
 
     def __post_init__(self) -> None:
@@ -35,11 +38,22 @@ class TrainConfig:
 TRAIN_PRESETS = {
     "default": TrainConfig(),
     "paper": TrainConfig(
-        batch_size=24, learning_rate=3e-4, evidence_weight=1.0, search_weight=0.0, add_links=True
+        composed=0.0,
+        batch_size=24,
+        learning_rate=1.5e-3,
+        evidence_weight=0.3,
+        search_weight=0.0,
+        add_links=True,
     ),
+}
+BASELINE_TRAINING = {
+    "drkit": replace(TRAIN_PRESETS["paper"], evidence_weight=0.0, add_links=False),
+    "frequency": TrainConfig(validation=0.0),
+    "no-facts": TrainConfig(encoder_learning_rate=2e-4),
+    "reranker": TrainConfig(epochs=1, batch_size=16, learning_rate=3e-4),
 }
 PRETRAIN = TrainConfig(epochs=1)
 PRETRAIN_SETTINGS = (
     *("epochs", "batch_size", "encoder_learning_rate"),
-    *("validation", "seed", "checkpoint_seconds"),
+    *("validation", "seed", "mixed_precision", "checkpoint_seconds"),
 )

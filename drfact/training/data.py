@@ -19,12 +19,16 @@ _HINT = re.compile(r"\([^()]*___[^()]*\)")
 
 @dataclass(frozen=True)
 class Example:
-    """A question whose answers the index has. It may not retrieve the facts `hidden`."""
+    """A question whose answers the index has.
+
+    It may not retrieve the facts `hidden`. `chain` is its evidence, if that is known.
+    """
 
     text: str
     answer: str
     concepts: tuple[int, ...]
     hidden: tuple[int, ...] = ()
+    chain: tuple[int, ...] = ()
 
 
 def _wording(text: str) -> str:
@@ -83,5 +87,5 @@ def _example(index: Index, question: Question) -> Example | None:
 def batches(lengths: Sequence[int], size: int, generator: np.random.Generator) -> list[np.ndarray]:
     """Shuffled batches of rows of about one length. Rows repeat to fill the last."""
     order = np.resize(generator.permutation(len(lengths)), -(-len(lengths) // size) * size)
-    groups = order[np.argsort(np.asarray(lengths)[order] // 8, kind="stable")].reshape(-1, size)
+    groups = order[np.argsort(np.asarray(lengths)[order], kind="stable")].reshape(-1, size)
     return list(generator.permutation(groups))

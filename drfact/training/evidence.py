@@ -43,9 +43,17 @@ def find_evidence(
         )
         hits = in_parallel(lambda vector: index.search(vector[None], HITS)[0], vectors)
         for example, question, ids in zip(block, questions[first:], hits, strict=False):
-            ids = ids[(ids >= 0) & ~np.isin(ids, example.hidden)]
-            found.append(chain_hits(index, ids, question.concepts, example.concepts, hops))
+            if example.chain:
+                found.append(_known(np.array(example.chain, np.int32), hops))
+            else:
+                ids = ids[(ids >= 0) & ~np.isin(ids, example.hidden)]
+                found.append(chain_hits(index, ids, question.concepts, example.concepts, hops))
     return found
+
+
+def _known(chain: np.ndarray, hops: int) -> Evidence:
+    steps = [chain[[min(hop, len(chain) - 1)]] for hop in range(hops)]
+    return Evidence(steps, np.column_stack([chain[:-1], chain[1:]]))
 
 
 def chain_hits(

@@ -1,0 +1,51 @@
+"""Open any system by its name."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from drfact.baselines.controls import FrequencyBaseline, NoFactsBaseline
+from drfact.baselines.drkit import DrKITBaseline
+from drfact.baselines.reranker import CANDIDATES, Reranker
+from drfact.baselines.retrievers import BM25Baseline, DPRBaseline
+from drfact.engine import Engine, Method
+from drfact.errors import DrFactError, choose
+from drfact.index.index import Index
+from drfact.model.config import METHODS
+from drfact.model.saved import method_of
+from drfact.store import Stored
+
+_CLASSES: dict[str, Callable[..., Method]] = {
+    "drfact": Engine,
+    "bm25": BM25Baseline,
+    "dpr": DPRBaseline,
+    "drkit": DrKITBaseline,
+    "frequency": FrequencyBaseline,
+    "no-facts": NoFactsBaseline,
+}
+
+
+def open_method(
+    index: str | Path | Index,
+    method: str | None = None,
+    *,
+    model: str | Path | None = None,
+    layers: str | Path | None = None,
+    rerank: str | Path | None = None,
+    rerank_top: int = CANDIDATES,
+) -> Method:
+    """What `--method`, `--model`, `--layers`, `--rerank` and `--rerank-top` choose.
+
+    Without `method` it is that of `model`, or else DrFact.
+    """
+    if method is None:
+        found = method_of(Stored.open(model, "model")) if model else "drfact"
+        method = found if found in METHODS else "drfact"
+    make = _CLASSES[choose("method", method, METHODS)]
+    if model and method in ("bm25", "dpr"):
+        advice = "; it uses the index's encoder, which `drfact pretrain` fits" * (method == "dpr")
+        raise DrFactError(f"{method.upper()} has no model{advice}. Leave out --model.")
+    if layers and method != "drfact":
+        raise DrFactError(f"{method} has no layers to replace. Leave out --layers.")
+    given = {name: value for name, value in (("model", model), ("layers", layers)) if value}
+    base = make(index, **given)
+    return Reranker(base, rerank, candidates=rerank_top) if rerank else base

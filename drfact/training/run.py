@@ -1,0 +1,121 @@
+"""What every run that fits an encoder and heads has in common."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, astuple, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from drfact.encoding.encoder import Encoder
+from drfact.encoding.framework import keras
+from drfact.encoding.transformer import Tensor
+from drfact.evaluation.metrics import METRICS, score
+from drfact.index.index import Index
+from drfact.model.network import DrFactModel
+from drfact.model.questions import Prepared, prepare
+from drfact.model.saved import SavedModel, publish_model
+from drfact.model.tensorflow_backend import TensorFlowBackend
+from drfact.store import Draft
+from drfact.training.config import TrainConfig
+from drfact.training.data import Example, batches
+from drfact.training.loop import Task, fit
+
+Figures = dict[str, float]
+
+
+@dataclass
+class Run:
+    """Learn `examples` from the weights of `init`, or else of `start`, and publish in `draft`."""
+
+    index: Index
+    examples: list[Example]
+    held_out: list[Example]
+    draft: Draft
+    start: SavedModel
+    config: TrainConfig
+    init: SavedModel | None = None
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        """The first weights' tokeniser and vectors."""
+        return self.start.encoder()
+
+    @cached_property
+    def network(self) -> DrFactModel:
+        keras.utils.set_random_seed(self.config.seed)
+        network = self.start.network()
+        if self.init:
+            network.adopt(self.init.network())
+        return network
+
+    @cached_property
+    def backend(self) -> TensorFlowBackend:
+        mixed = self.config.mixed_precision
+        return TensorFlowBackend(self.network, self.index.followers, mixed=mixed)
+
+    def prepared(self, examples: Sequence[Example]) -> list[Prepared]:
+        return [prepare(e.text, self.index, self.encoder, e.hidden) for e in examples]
+
+    def validator(
+        self, rank: Callable[[list[Prepared]], Sequence[np.ndarray]]
+    ) -> Callable[[], Figures]:
+        """Score the held-out questions. `rank` gives each question's concepts, best first."""
+        questions = self.prepared(self.held_out)
+        lengths = [len(question.tokens) for question in questions]
+
+        def validate() -> Figures:
+            ranks = {}
+            for rows in batches(lengths, self.config.batch_size, np.random.default_rng(0)):
+                for row, ranked in zip(rows, rank([questions[r] for r in rows]), strict=True):
+                    rank_of = {concept: at for at, concept in enumerate(ranked.tolist(), 1)}
+                    ranks[row] = [rank_of.get(concept) for concept in self.held_out[row].concepts]
+            return summary(list(ranks.values()))
+
+        return validate if questions else dict
+
+    def fit(
+        self,
+        lengths: Sequence[int],
+        losses: Callable[[np.ndarray, int], dict[str, Tensor]],
+        validate: Callable[[], Figures],
+        *,
+        inputs: object = None,
+        finish: Callable[[Figures], object] = len,
+    ) -> Figures:
+        """Fit and publish.
+
+        Args:
+            lengths: of the items to learn. `losses` takes a batch's rows in them, and the epoch.
+            inputs: whatever else decides the result.
+            finish: called with the best epoch's figures, before its weights are saved.
+        """
+        config, network, start = self.config, self.network, self.start
+        generator = np.random.default_rng(config.seed)
+        task = Task(
+            groups=[
+                (network.encoder.trainable_variables, config.encoder_learning_rate),
+                (network.heads.trainable_variables, config.learning_rate),
+            ],
+            epochs=[
+                [(rows, epoch) for rows in batches(lengths, config.batch_size, generator)]
+                for epoch in range(config.epochs)
+            ],
+            losses=lambda batch: losses(*batch),
+            validate=validate,
+        )
+        run: dict[str, Any] = config.identity(
+            *(self.index.stored.parts, asdict(start.config), start.encoder_key, start.layers_key),
+            [astuple(example) for example in self.examples + self.held_out],
+            *(self.init and self.init.key, inputs),
+        )
+        with fit(task, config, self.draft.folder, run) as figures:
+            finish(figures)
+            publish_model(self.draft, network, start, self.index, run | {"validated": figures})
+        return figures
+
+
+def summary(ranks: Sequence[Sequence[int | None]]) -> Figures:
+    """From the ranks of each question's right concepts."""
+    means = dict(zip(METRICS, 100 * np.mean(list(map(score, ranks)), axis=0), strict=True))
+    return {name: float(means[name]) for name in ("hit@1", "hit@10", "hit@50", "mrr")}
