@@ -129,12 +129,17 @@ def test_gradients_match_finite_differences_and_reach_every_weight(indices, pres
     for weight, gradient in zip(weights, gradients, strict=True):
         norm, start = np.linalg.norm(gradient), weight.numpy()
         assert norm > 1e-6, weight.path
-        ends = []
-        for step in (2e-3, -2e-3):
-            weight.assign(start + step * gradient / norm)
-            ends.append(float(loss()))
-        weight.assign(start)
-        assert (ends[0] - ends[1]) / 4e-3 == pytest.approx(norm, rel=0.05, abs=1e-3), weight.path
+        slopes = []
+        for step in (2e-3, 5e-4):  # The longer step may change which facts are sources.
+            ends = []
+            for sign in (1, -1):
+                weight.assign(start + sign * step * gradient / norm)
+                ends.append(float(loss()))
+            weight.assign(start)
+            slopes.append((ends[0] - ends[1]) / (2 * step))
+            if slopes[-1] == pytest.approx(norm, rel=0.05, abs=1e-3):
+                break
+        assert slopes[-1] == pytest.approx(norm, rel=0.05, abs=1e-3), weight.path
 
 
 @PRESETS

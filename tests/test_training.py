@@ -224,5 +224,5 @@ def test_training_can_start_from_a_model_with_fewer_hops(indices, trained, tmp_p
     assert Engine(index, tmp_path).model.config == replace(
         Engine(index, trained[0]).model.config, hops=3
     )
-    with pytest.raises(DrFactError, match="fixes preset and hidden"):
+    with pytest.raises(DrFactError, match="fixes hidden"):
         drfact.train_model(folder, DEMO_QUESTIONS, tmp_path, init=trained[0], hidden=5)

@@ -24,6 +24,7 @@ class ModelConfig:
     pairs: int = setting(2560, 1, 65536, "(fact, concept) pairs read out, best facts first")
     concepts: int = setting(1280, 1, 65536, "distinct concepts read out")
     hidden: int = setting(64, 1, 1024, "width of the scoring networks")
+    soft_match: bool = setting(False, 0, 1, "also match words by meaning (default preset)")
     read_chains: bool = setting(False, 0, 1, "a re-ranker reads each answer's chain too")
 
     def __post_init__(self) -> None:
@@ -36,7 +37,7 @@ class ModelConfig:
 
 
 PRESETS = {
-    "default": ModelConfig(),
+    "default": ModelConfig(soft_match=True),
     # The paper's T = 3 counts the steps after the first facts.
     "paper": ModelConfig(
         "paper",

@@ -33,6 +33,7 @@ class Query(keras.layers.Layer):
         self.summary = dense(width, config.hidden, "he_normal")
         self.terms = Mlp(width + len(TERM_FEATURES), config.hidden, 2 + len(OFFSETS))
         self.answer = dense(2 * width, width)
+        self.keys = Mlp(width, config.hidden, width) if config.soft_match else None
         self.hops = dense(config.hidden, MAX_HOPS)
         self.scale = width**0.5
         self.built = True
@@ -42,9 +43,9 @@ class Query(keras.layers.Layer):
 
         Returns:
             `context` (batch, hidden); `weights` (batch, terms), each term's share of the
-            question; `offsets` (batch, terms + 1, OFFSETS), the worth of a term's standing near
-            an answer; `answer` (batch, width), the kind of concept wanted; and `hop_weights`
-            (batch, MAX_HOPS), as logarithms.
+            question; `keys` (batch, terms, width), each term's meaning; `offsets` (batch,
+            terms + 1, OFFSETS), the worth of a term's standing near an answer; `answer` (batch,
+            width), the kind of concept wanted; and `hop_weights` (batch, MAX_HOPS), as logarithms.
         """
         rarity, asks, position = (
             features[:, :, TERM_FEATURES.index(name)] for name in ("rarity", "asks", "position")
@@ -57,6 +58,7 @@ class Query(keras.layers.Layer):
         context = ops.tanh(self.summary(vector * self.scale))
         return {
             "context": context,
+            "keys": states + (self.keys(states * self.scale) / self.scale if self.keys else 0.0),
             "weights": weights / (ops.sum(weights, axis=-1, keepdims=True) + 1e-6),
             "offsets": ops.pad(terms[:, :, 2:], ((0, 0), (0, 1), (0, 0))),
             "answer": self.answer(ops.concatenate([vector, focused], axis=-1)),
@@ -68,12 +70,22 @@ def unit(x: Tensor) -> Tensor:
     return x * ops.rsqrt(ops.sum(x * x, axis=-1, keepdims=True) + 1e-12)
 
 
+def _kinship(vectors: Tensor, keys: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """For facts or concepts: the cosine with each term, whether it is high, and how few of the
+    question's terms are foreign to them."""
+    cosine = ops.matmul(floats(vectors), ops.transpose(keys, (0, 2, 1)))
+    breadth = 10.0 * ops.matmul(ops.minimum(cosine, 0.2), ops.expand_dims(weights, -1)) - 1.0
+    return cosine, ops.sigmoid(12.0 * (cosine - 0.3)), breadth
+
+
 class Start(keras.layers.Layer):
     """Weigh the first facts."""
 
     def __init__(self, config: ModelConfig, width: int) -> None:
         super().__init__()
-        self.scorer = Scorer(("dense", "cover", *FACT_FEATURES), _START_PRIORS, config.hidden)
+        self.soft = ("implied", "confirmed", "breadth") if config.soft_match else ()
+        names = ("dense", "cover", *FACT_FEATURES, *self.soft)
+        self.scorer = Scorer(names, _START_PRIORS, config.hidden)
         self.built = True
 
     def call(
@@ -81,6 +93,7 @@ class Start(keras.layers.Layer):
         vector: Tensor,
         context: Tensor,
         weights: Tensor,
+        keys: Tensor,
         facts: Tensor,
         matches: Tensor,
         features: Tensor,
@@ -88,8 +101,13 @@ class Start(keras.layers.Layer):
     ) -> Tensors:
         """From the rows of D (batch, facts, width) to `log_weights` (batch, facts)."""
         likeness = ops.matmul(floats(facts), ops.expand_dims(vector, -1))
-        cover = ops.matmul(floats(matches), ops.expand_dims(weights, -1))
-        features = ops.concatenate([5.0 * (likeness - 0.5), 3.0 * cover, features], axis=-1)
+        matches, shares = floats(matches), ops.expand_dims(weights, -1)
+        columns = [5.0 * (likeness - 0.5), 3.0 * ops.matmul(matches, shares), features]
+        if self.soft:
+            _, near, breadth = _kinship(facts, keys, weights)
+            columns += [4.0 * ops.matmul(near * m, shares) for m in (1.0 - matches, matches)]
+            columns.append(breadth)
+        features = ops.concatenate(columns, axis=-1)
         return {"log_weights": normalised(self.scorer(features, context), mask)}
 
 
@@ -162,7 +180,9 @@ class ReadOut(keras.layers.Layer):
         names = ("chain", "neighbours", *likeness, *PAIR_FEATURES)
         self.scorer = Scorer(names, _READ_PRIORS, config.hidden)
         pools = ("pooled", "pooled_softly", "pooled_sharply", "rarity", "pairs")
-        self.reviewer = Scorer((*pools, *likeness, "cover", "support", "lift"), {}, config.hidden)
+        self.soft = ("nearest_term", "near_terms", "breadth") if config.soft_match else ()
+        names = (*pools, *likeness, "cover", "support", "lift", *self.soft)
+        self.reviewer = Scorer(names, {}, config.hidden)
         self.built = True
 
     def call(
@@ -170,6 +190,7 @@ class ReadOut(keras.layers.Layer):
         vector: Tensor,
         context: Tensor,
         weights: Tensor,
+        keys: Tensor,
         answer: Tensor,
         offsets: Tensor,
         hop_weights: Tensor,
@@ -214,6 +235,11 @@ class ReadOut(keras.layers.Layer):
         cover = ops.matmul(support, ops.expand_dims(3.0 * weights, -1))
         cover = ops.reshape(cover, (ops.shape(cover)[0], -1, 3))
         columns = [ops.stack(pools, axis=-1), concept_features, likeness, cover]
+        if self.soft:
+            cosine, near, breadth = _kinship(concepts, keys, weights)
+            nearest = ops.max(cosine * ops.sign(ops.expand_dims(weights, 1)), -1, keepdims=True)
+            near = 4.0 * ops.matmul(near, ops.expand_dims(weights, -1))
+            columns += [3.0 * nearest - 1.0, near, breadth]
         scores = total + self.reviewer(ops.concatenate(columns, axis=-1), context)
         scores = normalised(scores, concept_mask)
         return {"scores": scores, "pair_scores": parts + lookup(scores - total, slots)}

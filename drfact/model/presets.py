@@ -50,7 +50,7 @@ class DefaultDriver(Driver):
         matches, features = describe_facts(self.tables, asked, ids)
         weights = self.backend.run(
             "start",
-            **_only(question, "vector", "context", "weights"),
+            **_only(question, "vector", "context", "weights", "keys"),
             facts=vectors_of(index.vectors, ids),
             matches=matches,
             features=features,
@@ -104,7 +104,7 @@ class DefaultDriver(Driver):
         features, neighbours = describe_pairs(self.tables, asked, pairs, chains, bridges)
         covered = np.concatenate([beam.covered for beam in beams], axis=1)
         concept_features, support = describe_concepts(self.tables, pairs, covered)
-        return _only(question, "vector", "context", "weights", "answer", "offsets") | {
+        return _only(question, "vector", "context", "weights", "keys", "answer", "offsets") | {
             "concept_features": concept_features,
             "support": support,
             "features": features,

@@ -148,8 +148,9 @@ def _configured(
                 raise DrFactError(f"--method {method} has no use for --{name}. Leave it out.")
     own = {field.name for field in fields(ModelConfig)}
     model = replace(init.config if init else model, **{k: settings[k] for k in own & {*settings}})
-    if init and (model.preset, model.hidden) != (init.config.preset, init.config.hidden):
-        raise DrFactError("The model of --init fixes preset and hidden. Leave those settings out.")
+    for name in ("preset", "hidden", "soft_match"):
+        if init and getattr(model, name) != getattr(init.config, name):
+            raise DrFactError(f"The model of --init fixes {name}. Leave that setting out.")
     return model, replace(run, **{k: settings[k] for k in settings.keys() - own})
 
 
