@@ -55,7 +55,7 @@ def test_dpr_gives_a_concept_its_best_facts_inner_product(index):
         )
 
 
-def test_a_mention_vector_is_the_mean_of_its_tokens_in_transformers(index, encoder):
+def test_a_mention_vector_comes_from_its_tokens_states_in_transformers(index, encoder):
     transformers = pytest.importorskip("transformers")
     peer = transformers.AutoModel.from_pretrained(encoder)
     tokeniser = transformers.PreTrainedTokenizerFast(tokenizer_file=str(encoder / "tokenizer.json"))
@@ -64,8 +64,9 @@ def test_a_mention_vector_is_the_mean_of_its_tokens_in_transformers(index, encod
     for name, tokens in (("sea otter", slice(1, 3)), ("otter", slice(2, 3))):
         place = index.mentions.concepts.row(fact).tolist().index(index.mentions.find(name))
         ours = index.mention_vectors[index.mentions.concepts.row_splits[fact] + place]
-        theirs = states[tokens].mean(0).detach().numpy()
-        assert ours @ theirs / np.linalg.norm(theirs) > 0.999
+        whole, span = (part.mean(0).detach().numpy() for part in (states, states[tokens]))
+        theirs = whole / np.linalg.norm(whole) + 0.4 * span / np.linalg.norm(span)
+        assert ours @ theirs / np.linalg.norm(theirs) > 0.9995
 
 
 def test_drkit_is_its_equations(index):

@@ -92,7 +92,8 @@ class DrKITDriver(Driver):
             staying=np.zeros(hits.shape, np.float32),
         )["log_weights"]
         facts, hits = (np.where(parents < 0, _NONE, ids) for ids in (facts, hits))
-        return Beam(extended(picked(chains, parents), facts), result, facts, result, mentions=hits)
+        chains = extended(picked(chains, parents), facts)
+        return Beam(chains, result, facts, result, mentions=hits, aim=h)
 
 
 @numba.njit(cache=True, nogil=True)

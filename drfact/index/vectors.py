@@ -14,6 +14,7 @@ from drfact.index.mentions import Mentions
 from drfact.progress import log, progress
 
 SHARD = 8192
+SPAN_WEIGHT = 0.4
 
 
 def write_vectors(folder: Path, texts: Sequence[str], encoder: Encoder, name: str) -> None:
@@ -68,24 +69,27 @@ def _write_shards(
 def write_mention_vectors(
     folder: Path, texts: Sequence[str], mentions: Mentions, encoder: Encoder
 ) -> None:
-    """Write a vector for each entry of E: the mean of its tokens' states within the fact."""
+    """Write a vector for each entry of E: its fact's, plus the mean state of its own tokens.
+
+    Those states alone say mostly which word it is, so a search would find the question's words.
+    """
     splits, prefix = mentions.concepts.row_splits, len(encoder.prompts["document"])
 
-    def pooled(fact: int, encoding: Encoding, states: np.ndarray) -> np.ndarray:
+    def pooled(fact: int, encoding: Encoding, vector: np.ndarray, states: np.ndarray) -> np.ndarray:
         spans = mentions.characters(fact, texts[fact]) + prefix
         starts, ends = np.array(encoding.offsets).T
         inside = (ends > spans[:, :1]) & (starts < spans[:, 1:])
         inside[~inside.any(axis=1)] = True  # A mention past the encoder's limit gets the whole.
-        return unit_rows(inside.astype(np.float32) @ states)
+        return unit_rows(vector + SPAN_WEIGHT * unit_rows(inside.astype(np.float32) @ states))
 
     def encode(first: int, encodings: list[Encoding]) -> np.ndarray:
         found, lengths = {}, np.array([len(encoding) for encoding in encodings])
         for length in np.unique(lengths):
             rows = np.flatnonzero(lengths == length)
             every = np.tile(np.arange(length, dtype=np.int32), (len(rows), 1))
-            states = encoder.run([encodings[row].ids for row in rows], every)["states"]
-            for row, own in zip(rows.tolist(), states, strict=True):
-                found[row] = pooled(first + row, encodings[row], own)
+            run = encoder.run([encodings[row].ids for row in rows], every)
+            for row, *own in zip(rows.tolist(), run["vector"], run["states"], strict=True):
+                found[row] = pooled(first + row, encodings[row], *own)
         return np.concatenate([found[row] for row in range(len(encodings))])
 
     _write_shards(folder, texts, encoder, "mentions", int(splits[-1]), encode)

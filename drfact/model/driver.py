@@ -30,6 +30,7 @@ class Beam:
         covered: uint8 (batch, facts, terms), the terms in each chain, if the preset needs them.
         bridges: int32 (batch, facts), the concept that led to the last fact, likewise.
         mentions: int32 (batch, facts), the entry of E at which a chain of DrKIT's ends.
+        aim: (batch, width), what DrKIT searched those mentions with.
     """
 
     chains: np.ndarray
@@ -39,6 +40,7 @@ class Beam:
     covered: Any = None
     bridges: Any = None
     mentions: Any = None
+    aim: Tensor = None
 
     @property
     def ids(self) -> np.ndarray:

@@ -47,7 +47,9 @@ TRAIN_PRESETS = {
     ),
 }
 BASELINE_TRAINING = {
-    "drkit": replace(TRAIN_PRESETS["paper"], evidence_weight=0.0, add_links=False),
+    "drkit": replace(
+        TRAIN_PRESETS["paper"], evidence_weight=0.0, search_weight=1.0, add_links=False
+    ),
     "frequency": TrainConfig(validation=0.0),
     "no-facts": TrainConfig(encoder_learning_rate=2e-4),
     "reranker": TrainConfig(epochs=1, batch_size=16, learning_rate=3e-4),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from drfact.model.blocks import floats, masked, normalised
 from drfact.model.candidates import distinct
 from drfact.model.driver import Driver, Trace, mask_of, vectors_of
 from drfact.model.questions import Prepared
+from drfact.model.tables import entry_of
 from drfact.training.config import TrainConfig
 from drfact.training.evidence import Evidence
 
@@ -29,30 +31,44 @@ class Item:
 def losses(driver: Driver, batch: Sequence[Item], config: TrainConfig) -> dict[str, Tensor]:
     """CE(A, A*), the mean over hops of CE(F, F*), and the search loss, each with its weight."""
     trace = driver.run([item.question for item in batch], driver.config.hops)
-    steps = list(zip(*(item.evidence.steps for item in batch), strict=True))
     found = {"answer": _loss(trace.scores, trace.pairs.concepts, [i.concepts for i in batch])}
     if config.evidence_weight:
+        steps = zip(*(item.evidence.steps for item in batch), strict=True)
         by_hop = [
             _loss(beam.candidate_weights, beam.candidates, wanted)
             for beam, wanted in zip(trace.beams, steps, strict=True)
         ]
         found["evidence"] = config.evidence_weight * sum(by_hop) / len(by_hop)
     if config.search_weight:
-        found["search"] = config.search_weight * _search_loss(driver, trace, steps[0])
+        found["search"] = config.search_weight * _search_loss(driver, trace, batch)
     return found
 
 
-def _search_loss(driver: Driver, trace: Trace, wanted: Sequence[np.ndarray]) -> Tensor:
+def _search_loss(driver: Driver, trace: Trace, batch: Sequence[Item]) -> Tensor:
     """Draw the question towards its first evidence, even if the search missed all of that.
 
     The other losses see only what was found, so they cannot teach the search to find more.
     """
+    index, first, hidden = driver.index, trace.beams[0], trace.asked.hidden
+    query, table, found = trace.vector, index.vectors, first.ids
+    wanted = [item.evidence.steps[0] for item in batch]
+    if index.mention_vectors is not None and first.mentions is not None:
+        query, table, found = first.aim, index.mention_vectors, first.mentions
+        wanted = [_answer_mentions(driver, item) for item in batch]
+        hidden = hidden[:, :0].copy()
     planted = np.full((len(wanted), _PLANTED), -1, np.int32)
-    for row, facts in enumerate(wanted):
-        planted[row, : len(facts)] = facts[:_PLANTED]
-    ids = distinct(np.concatenate([planted, trace.beams[0].ids], axis=1), trace.asked.hidden)
-    facts = floats(vectors_of(driver.index.vectors, ids))
-    return _loss(tf.linalg.matvec(facts, trace.vector) / driver.config.temperature, ids, wanted)
+    for row, ids in enumerate(wanted):
+        planted[row, : len(ids)] = ids[:_PLANTED]
+    ids = distinct(np.concatenate([planted, found], axis=1), hidden)
+    likeness = tf.linalg.matvec(floats(vectors_of(table, ids)), query)
+    return _loss(likeness / driver.config.temperature, ids, wanted)
+
+
+def _answer_mentions(driver: Driver, item: Item) -> np.ndarray:
+    """What DrKIT should find: the entries of E at which the first evidence names the answer."""
+    pairs = product(item.evidence.steps[0], item.concepts)
+    entries = np.array([entry_of(driver.tables, *pair) for pair in pairs], np.int32)
+    return entries[entries >= 0]
 
 
 def _loss(
