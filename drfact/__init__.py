@@ -13,15 +13,18 @@ if TYPE_CHECKING:
     from drfact.errors import DrFactError
     from drfact.evaluation.compare import compare
     from drfact.evaluation.report import evaluate, predict
-    from drfact.index.build import build_index
-    from drfact.results import Answer, Hit, Result, Step
-    from drfact.text.corpus import Fact
+    from drfact.index.build import Change, build_index
+    from drfact.index.update import add_to_index, compact_index, remove_from_index
+    from drfact.results import Answer, Chain, Hit, Result, Step
+    from drfact.text.passages import Fact, Passage
     from drfact.training.api import pretrain_encoder, train_model
 
 __version__ = "0.1.0"
 __all__ = [
     "Answer",
     "BM25Baseline",
+    "Chain",
+    "Change",
     "DPRBaseline",
     "DrFactError",
     "DrKITBaseline",
@@ -30,15 +33,19 @@ __all__ = [
     "FrequencyBaseline",
     "Hit",
     "NoFactsBaseline",
+    "Passage",
     "Reranker",
     "Result",
     "Step",
+    "add_to_index",
     "build_index",
+    "compact_index",
     "compare",
     "evaluate",
     "open_method",
     "predict",
     "pretrain_encoder",
+    "remove_from_index",
     "train_model",
 ]
 
@@ -52,9 +59,10 @@ _HOMES = {
     "errors": ["DrFactError"],
     "evaluation.compare": ["compare"],
     "evaluation.report": ["evaluate", "predict"],
-    "index.build": ["build_index"],
-    "results": ["Answer", "Hit", "Result", "Step"],
-    "text.corpus": ["Fact"],
+    "index.build": ["Change", "build_index"],
+    "index.update": ["add_to_index", "compact_index", "remove_from_index"],
+    "results": ["Answer", "Chain", "Hit", "Result", "Step"],
+    "text.passages": ["Fact", "Passage"],
     "training.api": ["pretrain_encoder", "train_model"],
 }
 

@@ -1,69 +1,44 @@
 """Question in, answers and chains out."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, ClassVar, overload
+from typing import Any, ClassVar, TypedDict, Unpack, overload
 
 from drfact.encoding.runtime import in_parallel
 from drfact.errors import DrFactError
+from drfact.index.filters import Filter, conditions
 from drfact.index.index import Index
+from drfact.method import Method, one_or_many
 from drfact.model import explain
 from drfact.model.backends import ExportedBackend
 from drfact.model.config import BASELINES, PRESETS
 from drfact.model.driver import Driver, Trace
+from drfact.model.hits import hits
 from drfact.model.presets import DRIVERS
-from drfact.model.questions import check_question, prepare
+from drfact.model.questions import prepare
 from drfact.model.saved import SavedModel
-from drfact.results import Answer, Hit, Result
+from drfact.results import Hit, Result
 
 _GROUP = 8  # Questions that go through the stages together.
-_CHUNK = 512  # Questions that are encoded together.
+_VIEWS = 16  # Filters whose views of the index are kept.
 
 
-class Method(ABC):
-    """The interface of the engine and of every baseline."""
+class Options(TypedDict, total=False):
+    """What `ask` and `search` both take.
 
-    def __init__(self, index: str | Path | Index) -> None:
-        self.index = index if isinstance(index, Index) else Index(index)
+    Attributes:
+        top: the most results to return, by default 10.
+        hops: the most facts in a chain. The default is the model's own, and then it may stop early.
+        where: use only facts that match in every field, such as {"source": "billing/*"}.
+        exclude: use no fact that matches in any field. Both hold on every hop.
+    """
 
-    @overload
-    def ask(self, question: str, *, top: int = 10, hops: int | None = None) -> Result: ...  # type: ignore[overload-overlap]
-    @overload
-    def ask(
-        self, question: Iterable[str], *, top: int = 10, hops: int | None = None
-    ) -> list[Result]: ...
-    def ask(self, question: Any, *, top: int = 10, hops: int | None = None) -> Any:
-        """Rank concepts for one question, or for each of several.
-
-        Args:
-            top: the most answers to return.
-            hops: the most facts in a chain. The default is the model's own.
-        """
-        return _one_or_many(self._ask, question, top, hops)
-
-    def warm(self) -> None:
-        """Export and compile whatever the cache lacks, so that no later question waits for it."""
-        self.ask("What is first?")
-
-    def _result(self, question: str, answers: list[Answer]) -> Result:
-        names = self.index.mentions.names
-        return Result(question, [names[c] for c in self.index.mentions.linked(question)], answers)
-
-    @abstractmethod
-    def _ask(self, questions: list[str], top: int, hops: int | None) -> list[Result]: ...
-
-
-def _one_or_many(work: Callable[..., list[Any]], question: Any, top: int, hops: int | None) -> Any:
-    for name, value in (("top", top), ("hops", 1 if hops is None else hops)):
-        if not isinstance(value, int) or value < 1:
-            raise DrFactError(f"Expected {name} to be a whole number from 1; found {value!r}.")
-    if isinstance(question, str) or not isinstance(question, Iterable):
-        return work([check_question(question)], top, hops)[0]
-    texts = [check_question(text, f"question {n}") for n, text in enumerate(question, 1)]
-    chunks = (texts[first : first + _CHUNK] for first in range(0, len(texts), _CHUNK))
-    return [result for chunk in chunks for result in work(chunk, top, hops)]
+    top: int
+    hops: int | None
+    where: Filter | None
+    exclude: Filter | None
 
 
 class Engine(Method):
@@ -93,43 +68,76 @@ class Engine(Method):
             self.model = SavedModel.open(model, self.index, self.method, layers)
         self._encoder = self.model.encoder()
         self._drivers: dict[int, Driver] = {}
+        self._view = lru_cache(_VIEWS)(self.index.within)
 
     @overload
-    def search(self, question: str, *, top: int = 10, hops: int | None = None) -> list[Hit]: ...  # type: ignore[overload-overlap]
+    def ask(self, question: str, *, chains: int = 1, **options: Unpack[Options]) -> Result: ...  # type: ignore[overload-overlap]
     @overload
-    def search(
-        self, question: Iterable[str], *, top: int = 10, hops: int | None = None
-    ) -> list[list[Hit]]: ...
-    def search(self, question: Any, *, top: int = 10, hops: int | None = None) -> Any:
-        """Rank facts, each with the chain that reached it. The arguments are those of `ask`."""
-        return _one_or_many(self._search, question, top, hops)
+    def ask(
+        self, question: Iterable[str], *, chains: int = 1, **options: Unpack[Options]
+    ) -> list[Result]: ...
+    def ask(self, question: Any, *, chains: int = 1, **options: Unpack[Options]) -> Any:
+        """Rank concepts for one question, or for each of several, each with up to `chains`."""
 
-    def _ask(self, questions: list[str], top: int, hops: int | None) -> list[Result]:
-        def read(driver: Driver, trace: Trace, row: int, text: str) -> Result:
+        def read(tables: Any, trace: Trace, row: int, text: str, top: int) -> Result:
             names = self.index.mentions.names
             concepts = [names[concept] for concept in trace.asked.concepts[row] if concept >= 0]
-            return Result(
-                text, concepts, explain.answers(self.index, driver.tables, trace, row, top)
-            )
+            found = explain.answers(self.index, tables, trace, row, top, chains)
+            return Result(text, concepts, found)
 
-        return self._run(questions, hops, read)
+        return self._answer(question, read, chains, **options)
 
-    def _search(self, questions: list[str], top: int, hops: int | None) -> list[list[Hit]]:
-        def read(driver: Driver, trace: Trace, row: int, text: str) -> list[Hit]:
-            return explain.hits(self.index, driver.tables, trace, row, top)
+    @overload
+    def search(  # type: ignore[overload-overlap]
+        self, question: str, *, passages: bool = False, **options: Unpack[Options]
+    ) -> list[Hit]: ...
+    @overload
+    def search(
+        self, question: Iterable[str], *, passages: bool = False, **options: Unpack[Options]
+    ) -> list[list[Hit]]: ...
+    def search(self, question: Any, *, passages: bool = False, **options: Unpack[Options]) -> Any:
+        """Rank facts, or whole `passages`, each with the chain that reached it."""
 
-        return self._run(questions, hops, read)
+        def read(tables: Any, trace: Trace, row: int, text: str, top: int) -> list[Hit]:
+            return hits(self.index, tables, trace, row, top, passages)
 
-    def _run(self, texts: list[str], hops: int | None, read: Callable[..., Any]) -> list[Any]:
-        hops = hops or self.model.config.hops
-        driver = self._driver(max(hops, self.model.config.hops))
+        return self._answer(question, read, 1, **options)
+
+    def _ask(self, questions: list[str], top: int, hops: int | None) -> list[Result]:
+        return self.ask(questions, top=top, hops=hops)
+
+    def _answer(
+        self,
+        question: Any,
+        read: Callable[..., Any],
+        chains: int,
+        /,
+        *,
+        top: int = 10,
+        hops: int | None = None,
+        where: Filter | None = None,
+        exclude: Filter | None = None,
+    ) -> Any:
+        filters = conditions(where), conditions(exclude)
+
+        def work(texts: list[str]) -> list[Any]:
+            driver = self._driver(max(hops or 0, self.model.config.hops))
+            if any(filters):
+                driver = driver.over(self._view(*filters))
+            return self._run(driver, texts, hops, partial(read, driver.tables, top=top))
+
+        return one_or_many(work, question, top=top, hops=hops, chains=chains)
+
+    def _run(
+        self, driver: Driver, texts: list[str], hops: int | None, read: Callable[..., Any]
+    ) -> list[Any]:
         questions = [prepare(text, self.index, self._encoder) for text in texts]
         encoded = driver.encode(questions)
 
         def group(first: int) -> list[Any]:
             rows = slice(first, first + _GROUP)
             trace = driver.run(questions[rows], hops, {k: v[rows] for k, v in encoded.items()})
-            return [read(driver, trace, row, text) for row, text in enumerate(texts[rows])]
+            return [read(trace, row, text) for row, text in enumerate(texts[rows])]
 
         return [
             item for items in in_parallel(group, range(0, len(texts), _GROUP)) for item in items

@@ -17,7 +17,7 @@ from drfact.errors import DrFactError
 from drfact.files import digest, file_digest, sync, write_json
 from drfact.progress import log
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 _RECORD = "part.json"
 _MAKERS = {"index": "index", "model": "train", "encoder": "pretrain"}
@@ -31,6 +31,7 @@ class Stored:
     kind: str
     settings: dict[str, Any]
     parts: dict[str, Any]
+    version: int
 
     @classmethod
     def open(cls, folder: str | Path, kind: str) -> "Stored":
@@ -50,7 +51,9 @@ class Stored:
                     f"{folder}: expected the {kind} made by {command}, "
                     f"found a drfact {manifest['kind']}."
                 )
-            stored = cls(Path(folder), kind, manifest["settings"], manifest["parts"])
+            stored = cls(
+                Path(folder), kind, *(manifest[key] for key in ("settings", "parts", "format"))
+            )
             for name, part in stored.parts.items():
                 if damaged := _damaged(stored.path(name), part):
                     raise DrFactError(
@@ -61,12 +64,30 @@ class Stored:
             raise DrFactError(f"{path} is not a drfact manifest ({error!r}).") from None
         return stored
 
+    def is_whole(self, *parts: str) -> bool:
+        """Whether these parts' files have their checksums."""
+        return not any(_damaged(self.path(p), self.parts[p], checksums=True) for p in parts)
+
     def path(self, part: str) -> Path:
         return _parts_folder(self.folder, self.kind) / self.parts[part]["folder"]
 
 
+def stamp(folder: str | Path) -> tuple[int, int] | None:
+    """Changes whenever a new version of the folder is published."""
+    try:
+        status = (Path(folder) / MANIFEST).stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns
+
+
 def _parts_folder(folder: Path, kind: str) -> Path:
     return folder / f"{kind}-parts"
+
+
+def is_stored(folder: Path) -> bool:
+    """Whether drfact has begun to write this folder."""
+    return any(os.path.isdir(_parts_folder(folder, kind)) for kind in _MAKERS)  # noqa: PTH112
 
 
 def _damaged(folder: Path, part: dict[str, Any], *, checksums: bool = False) -> Path | None:
@@ -126,6 +147,11 @@ class Draft:
             partial.rename(target)
         self._parts[name] = json.loads((target / _RECORD).read_bytes())
         return target
+
+    def keep(self, stored: Stored, name: str) -> None:
+        """Carry over a part of this folder's published version, if it has that part."""
+        if name in stored.parts:
+            self._parts[name] = stored.parts[name]
 
     def publish(self, settings: dict[str, Any]) -> None:
         """Switch to the new version with one rename, then drop the parts that it does not use."""

@@ -37,8 +37,7 @@ $(RUNS)/arc/train.jsonl:
 
 # Indices beyond the two presets.
 
-REINDEX = $(DRFACT) index $(CORPUS) $(if $(VOCAB),--vocab $(VOCAB)) --out $(@D) \
-	--reuse $(INDICES)/default
+REINDEX = $(INDEX) --out $(@D) --reuse $(INDICES)/default
 
 $(call index,drkit): $(call index,default)
 	$(REINDEX) --mention-vectors $(if $(ENCODER),--encoder $(ENCODER)) && touch $@

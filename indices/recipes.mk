@@ -1,6 +1,7 @@
 # make indices                         GenericsKB-Best and the paper's vocabulary, downloaded
 # make indices CORPUS="a.txt b.jsonl"  files on disk; add VOCAB=FILE, or the concepts are mined
 # PRESETS=default builds one index. ENCODER takes a Hub id or a folder.
+# Each line or record is one fact; SPLIT=1 cuts them into sentences.
 PRESETS ?= default paper
 INDICES ?= indices
 DATA ?= data
@@ -11,6 +12,8 @@ VOCAB ?= $(DATA)/opencsr/gkb_best.vocab.txt
 indices: fetch
 endif
 
+INDEX = $(DRFACT) index $(CORPUS) $(if $(VOCAB),--vocab $(VOCAB)) $(if $(SPLIT),,--no-split)
+
 .PHONY: fetch
 fetch: install
 	$(DRFACT) fetch --out $(DATA)
@@ -18,7 +21,7 @@ fetch: install
 # Each preset has its own S, and takes every other stage from the index before it.
 indices: install
 	reuse=; for preset in $(PRESETS); do \
-	  $(DRFACT) index $(CORPUS) --out $(INDICES)/$$preset --preset $$preset $$reuse \
-	    $(if $(VOCAB),--vocab $(VOCAB)) $(if $(ENCODER),--encoder $(ENCODER)) || exit; \
+	  $(INDEX) --out $(INDICES)/$$preset --preset $$preset $$reuse \
+	    $(if $(ENCODER),--encoder $(ENCODER)) || exit; \
 	  reuse="--reuse $(INDICES)/$$preset"; \
 	done

@@ -12,6 +12,7 @@ from drfact.model.config import PRESETS
 from drfact.model.presets import DRIVERS
 from drfact.model.questions import prepare
 from drfact.model.saved import SavedModel
+from drfact.text.corpus import read_corpus
 
 ROOT = Path(__file__).parent.parent
 DEMO = ROOT / "indices" / "demo.txt"
@@ -124,3 +125,9 @@ def scaled(x):
 
 def top(scores, k):
     return scores >= np.sort(scores)[-k]
+
+
+def facts_in(corpus, **options):
+    reading = read_corpus(corpus, **options)
+    reading.require_facts()
+    return [fact for facts in reading.facts.values() for fact in facts]

@@ -95,7 +95,7 @@ def test_ask_marks_bridges_and_gives_json(demo, cli):
         ("demo.txt:22", "malaria"),
     ]
     (hit,) = json.loads(cli("search", *command[1:], "--json")[1])["hits"]
-    assert set(hit) == {"id", "text", "score", "chain"}
+    assert set(hit) >= {"id", "text", "score", "chain"}
 
 
 def test_control_characters_stay_text(build, cli):

@@ -1,10 +1,11 @@
 import gzip
+import json
 
 import pytest
 
 from drfact import DrFactError
 from drfact.text.corpus import MAX_FACT, read_corpus, read_vocabulary
-from tests.helpers import jsonl
+from tests.helpers import facts_in, jsonl
 
 TEXTS = ["Otters eat urchins.", '"Kelp" grows 5 µm in Łódź.']
 FORMS = {
@@ -15,6 +16,16 @@ FORMS = {
     "best.tsv": "SOURCE\tTERM\tQUANTIFIER\tGENERIC SENTENCE\tSCORE\n"
     + "".join(f"ARC\totter\t\t{text}\t0.5\n" for text in TEXTS),
     "bare.tsv": "".join(f"sentence\t{text}\t1.0\n" for text in TEXTS),
+    "plain.csv": 'id,text\n1,Otters eat urchins.\n2,"""Kelp"" grows 5 µm in Łódź."\n',
+    "sheet.csv": "sep=;\nMy facts, 2026;;\n;;\n ID ; TEXT ;\n1;Otters eat urchins.;\n;;\n"
+    '2;"""Kelp"" grows 5 µm in Łódź.";\n',
+    "column.csv": 'Text\nOtters eat urchins.\n"""Kelp"" grows 5 µm in Łódź."\n',
+    "array.json": json.dumps([{"text": text} for text in TEXTS], indent=1),
+    "wrapped.json": json.dumps({"version": 1, "data": TEXTS}),
+    "keyed.json": json.dumps({n: {"content": text} for n, text in enumerate(TEXTS)}),
+    "lines.json": jsonl({"text": text} for text in TEXTS),
+    "page.md": "\n\n".join(TEXTS),
+    "page.html": "<p>Otters <b>eat</b> urchins.<p>&quot;Kelp&quot; grows 5 µm in Łódź.",
     "sheet.tsv": "My facts\t\n\t\n ID \tText\t\n1\tOtters eat urchins.\t\n\t\n"
     '2\t"""Kelp"" grows 5 µm in Łódź."\t\n',
 }
@@ -31,25 +42,25 @@ SAVINGS = {
 @pytest.mark.parametrize("saving", SAVINGS)
 def test_every_form_gives_the_same_facts(write, name, saving):
     path = write(name + ".gz" * (saving == "gzip"), SAVINGS[saving](FORMS[name]))
-    assert [fact.text for fact in read_corpus(path)] == TEXTS
+    assert [fact.text for fact in facts_in(path)] == TEXTS
 
 
 def test_a_blank_text_is_counted_and_shifts_no_id(write, caplog):
     path = write(
         "a.jsonl", jsonl([{"text": "One."}, {"text": " "}, {"text": None}, {"text": "Two."}])
     )
-    assert [fact.id for fact in read_corpus(path)] == ["a.jsonl:1", "a.jsonl:4"]
+    assert [fact.id for fact in facts_in(path)] == ["a.jsonl:1", "a.jsonl:4"]
     assert "Skipped 2" in caplog.text
 
 
 def test_id_source_and_metadata_are_kept(write):
-    (fact,) = read_corpus(write("a.jsonl", jsonl([{"id": 0, "text": "A.", "source": "b", "n": 2}])))
+    (fact,) = facts_in(write("a.jsonl", jsonl([{"id": 0, "text": "A.", "source": "b", "n": 2}])))
     assert (fact.id, fact.source, fact.metadata) == ("0", "b", {"n": 2})
 
 
 def test_files_of_one_name_stay_apart(write):
     paths = [write("billing/index.txt", "One."), write("search/index.txt", "Two.")]
-    assert [fact.id for fact in read_corpus(paths)] == ["billing/index.txt:1", "search/index.txt:1"]
+    assert [fact.id for fact in facts_in(paths)] == ["billing/index.txt:1", "search/index.txt:1"]
 
 
 @pytest.mark.parametrize(
@@ -60,7 +71,7 @@ def test_files_of_one_name_stay_apart(write):
         ("a.jsonl", '{"text": "A."}\n{"text": ', "a.jsonl:2: expected one JSON object"),
         ("a.jsonl", "[1]", "a.jsonl:1: expected one JSON object"),
         ("a.jsonl", "[" * 100_000, "a.jsonl:1: expected one JSON object"),
-        ("a.jsonl", '{"body": "A."}', 'a.jsonl:1: expected a "text" field'),
+        ("a.jsonl", '{"words": "A."}', 'a.jsonl:1: expected a "text" field'),
         ("a.jsonl", '{"text": ["A."]}', "a.jsonl:1: .* to be a string"),
         ("a.jsonl", '{"text": "\\ud800"}', "a.jsonl:1: expected UTF-8"),
         ("a.jsonl", '{"id": 1, "text": "A."}\n{"id": 1, "text": "B."}', ":2: the id '1' already"),
@@ -71,22 +82,37 @@ def test_files_of_one_name_stay_apart(write):
         ("a.txt.gz", gzip.compress(b"Tea.\n" * 99)[:-9], "expected a whole gzip file"),
         ("a.tsv", "id;text\n1;A.", "a.tsv:1: expected tab-separated"),
         ("a.tsv", "id\ttext\n1\tA.\tB.", "a.tsv:2: expected 2 tab-separated"),
-        ("a.tsv", "otter\tA.\tn/a\nowl\tB.\t1.0", "a.tsv:1: expected tab-separated"),
+        ("a.tsv", "otter\tOtters swim.\tn/a\nowl\tB.\t1.0", "a.tsv:1: expected tab-separated"),
         ("a.tsv", 'text\tsource\n"A\nB."\tbook', "a.tsv:2: expected 2 tab-separated"),
-        ("a.pdf", "%PDF", "expected a .jsonl, .tsv or .txt"),
+        (
+            "a.csv",
+            "1,Otters eat urchins.\n2,Owls hunt.",
+            "a.csv:1: expected columns under a header",
+        ),
+        ("a.csv", "id,text\n1,Otters eat, then rest.", "a.csv:2: expected 2 comma-separated"),
+        ("a.csv", 'id,text\n1,"Otters eat.\n2,Owls hunt.', "a.csv:2: expected a quoted cell"),
+        ("a.csv", "text,n,n\nA.,1,2", "have one name"),
+        ("a.json", '[{"text": "A."},\n]', "a.json:[12]: expected JSON"),
+        ("a.json", "[" * 100_000, "nested too deeply"),
+        ("a.md", "Tea.\nCafé.".encode("cp1252"), "a.md:2: expected UTF-8"),
+        ("a.md", "---\na: b: c\n---\nTea.", "a.md:2: expected `name: value`"),
+        ("a.pdf", "%PDF", "expected a PDF"),
+        ("a.docx", "PK", "expected a Word document"),
+        ("a.parquet", "PAR1", "expected a Parquet file"),
+        ("a.xlsx", "PK", "expected text, Markdown"),
     ],
     ids=lambda value: str(value)[:20],
 )
 def test_bad_files_are_named(write, name, content, message):
     with pytest.raises(DrFactError, match=message):
-        read_corpus(write(name, content))
+        facts_in(write(name, content), split=False)
 
 
-def test_missing_file_and_folder(tmp_path):
+def test_a_missing_file_and_an_empty_folder(tmp_path):
     with pytest.raises(DrFactError, match="does not exist"):
         read_corpus(tmp_path / "none.txt")
-    with pytest.raises(DrFactError, match="is a folder"):
-        read_corpus(tmp_path)
+    with pytest.raises(DrFactError, match="Found no fact"):
+        facts_in(tmp_path)
 
 
 def test_vocabulary_ignores_counts_and_spacing(write):

@@ -1,12 +1,15 @@
 import json
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
 
 from drfact import DrFactError
+from drfact.encoding import trainable
 from drfact.encoding.checkpoint import DEFAULT_ENCODER, FAMILIES, Checkpoint
 from drfact.encoding.encoder import Encoder, pad
+from drfact.encoding.framework import tf
 from drfact.encoding.transformer import Transformer
 from tests.helpers import DEMO, make_tokenizer
 
@@ -91,3 +94,24 @@ def test_an_encoder_that_would_give_wrong_vectors_is_refused(
         (folder / file).write_text(json.dumps(content))
     with pytest.raises(DrFactError, match=message):
         Checkpoint.find(folder)
+
+
+def test_groups_and_recomputation_change_no_gradient(encoder, monkeypatch):
+    transformer, generator = Transformer(Checkpoint.find(encoder)), np.random.default_rng(0)
+    tokens = [generator.integers(4, 99, length).tolist() for length in (9, 3, 30, 12, 5)]
+    picks, weights = np.ones((5, 1), np.int32), [v.value for v in transformer.trainable_variables]
+
+    def gradients(encode):
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(weights)
+            found = encode()
+            loss = tf.reduce_sum((found["vector"] + found["states"][:, 0])[:, 0] * [1, 2, 3, 4, 5])
+        return np.concatenate([np.ravel(g) for g in tape.gradient(loss, weights)])
+
+    expected = gradients(lambda: transformer(**pad(tokens), picks=picks))
+    monkeypatch.setattr(trainable, "_KEPT", 20)
+    for mixed, tolerance in ((False, 1e-5), (True, 0.03)):
+        ours = gradients(
+            partial(trainable.TrainableEncoder(transformer, mixed=mixed), tokens, picks)
+        )
+        assert np.linalg.norm(ours - expected) < tolerance * np.linalg.norm(expected)

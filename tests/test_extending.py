@@ -1,6 +1,7 @@
 """The contract of docs/extending.md: one's own layers, and one's own vectors."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,34 +9,40 @@ import pytest
 import drfact
 from drfact import DrFactError, Engine
 from drfact.index.index import Index
-from tests.helpers import DEMO, DEMO_QUESTIONS, QUESTIONS, ROOT, SMALL
+from drfact.model.backends import ExportedBackend
+from drfact.model.config import PRESETS
+from drfact.model.saved import SavedModel
+from tests.helpers import (
+    DEMO,
+    DEMO_QUESTIONS,
+    QUESTIONS,
+    ROOT,
+    SMALL,
+    dense_scores,
+    driver_of,
+    prepared,
+)
 
 LAYERS = ROOT / "examples" / "layers.py"
 
 
 def test_the_example_layers_compute_what_they_say(indices):
     index = indices["default"]
-    engine = Engine(index, layers=LAYERS)
-    result = engine.ask(QUESTIONS[0], top=5, hops=1)
-    totals = np.zeros(len(index.mentions.names))
-    for hit in engine.search(QUESTIONS[0], top=999, hops=1):
-        totals[index.mentions.concepts.row(int(hit.id.split(":")[1]) - 1)] += hit.score
-    totals[list(map(index.mentions.find, result.concepts))] /= np.e
-    expected = np.sort(totals / totals.sum())[::-1][:5]
-    assert [answer.score for answer in result.answers] == pytest.approx(expected, rel=1e-3)
+    model = SavedModel.untrained(index, replace(PRESETS["default"], self_follow=1.0), LAYERS)
+    driver = driver_of(index, model, ExportedBackend(model, model.encoder(), index.followers))
+    (question,) = prepared(index, model, QUESTIONS[:1])
+    trace = driver.run([question], 2)
+    (q,), (first, second) = trace.question["vector"], trace.beams
+    weight_of = dict(zip(first.ids[0], first.log_weights[0], strict=True))
+    expected = [weight_of[a] + 5 * (index.vectors[b] @ q - 1) for b, a, _ in second.chains[0]]
+    np.testing.assert_allclose(second.log_weights[0], expected, atol=1e-3)
 
-    encoder = engine.model.encoder()
-    (q,) = encoder.vectors(encoder.tokenise(QUESTIONS[:1], "query"))
-    hits = {hit.id: hit for hit in engine.search(QUESTIONS[0], top=999, hops=2)}
-    followers = [
-        hit
-        for hit in hits.values()
-        if len(hit.chain) == 2 and len(hits[hit.chain[0].id].chain) == 1
-    ]
-    assert followers
-    for hit in followers:
-        factor = np.exp(5 * (index.vectors[int(hit.id.split(":")[1]) - 1] @ q - 1))
-        assert hit.score == pytest.approx(hits[hit.chain[0].id].score * factor, rel=1e-3)
+    totals = np.zeros(len(index.mentions.names))
+    for beam in trace.beams:
+        for fact, weight in zip(beam.ids[0], np.exp(beam.log_weights[0]), strict=True):
+            totals[index.mentions.concepts.row(fact)] += weight
+    totals[question.concepts[question.concepts >= 0]] /= np.e
+    np.testing.assert_allclose(dense_scores(index, trace)[0], totals / totals.sum(), atol=1e-5)
 
 
 def test_own_layers_train_and_are_run_only_when_the_caller_names_them(

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drfact.index import links
-from drfact.index.links import LINK_RULES, build_links
-from drfact.index.mentions import Mentions, write_mentions
+from drfact.index.links import LINK_RULES, Linking
+from drfact.index.mentions import Mentions, Vocabulary, link_texts, write_mentions
 from drfact.text.words import Lexicon
 
 
@@ -18,8 +18,10 @@ def built(facts, rules):
     texts = [" ".join(f"c{concept}" for concept in fact) for fact in facts]
     names = [f"c{concept}" for concept in sorted(set().union(*facts))]
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        write_mentions(Path(folder), texts, Lexicon({}, {}), names, given=True)
-        table = build_links(Mentions(Path(folder)), rules)
+        vocabulary = Vocabulary(names, names, Lexicon({}, {}), given=True)
+        write_mentions(Path(folder), link_texts(texts, [""] * len(texts), vocabulary), vocabulary)
+        mentions = Mentions(Path(folder))
+        table = Linking(mentions, rules, mentions.rarity, rules.hub_count(mentions)).build()
     return [table.row(row).tolist() for row in range(len(facts))]
 
 

@@ -65,9 +65,10 @@ def test_the_paper_preset_is_the_papers_equations(indices):
         np.testing.assert_allclose(dense_scores(index, trace)[row], scaled(a), atol=1e-5)
 
 
-def test_a_default_hop_is_a_product_with_s(indices):
+def test_a_default_hop_is_a_product_with_s(indices, monkeypatch):
     """With only the terms for cover and for h, a hop is (F . S) times each follower's factor."""
     index = indices["default"]
+    monkeypatch.setattr(index.mentions, "named", np.zeros_like(index.mentions.named))
     wide = {"dense_facts": 251, "sources": 251, "beam": 2048, "self_follow": 1.0}
     model = SavedModel.untrained(index, replace(random_model(index)[0].config, **wide))
     network = model.network()
@@ -167,3 +168,18 @@ def test_eager_compiled_exported_and_reloaded_models_agree(indices, preset, tmp_
         (answer,) = result.answers
         assert scores[index.mentions.find(answer.concept)] == pytest.approx(scores.max(), rel=0.05)
         assert answer.score == pytest.approx(scores.max(), rel=0.05)
+
+
+def test_each_question_stops_at_the_hop_that_it_gives_no_weight(indices):
+    index = indices["default"]
+    model, network = random_model(index, hops=3)
+    network.heads.query.hops.bias.assign([0, -3.3, -3.5, 0, 0, 0])
+    driver, questions = eager(index, model, network), prepared(index, model, QUESTIONS)
+    trace = driver.run(questions, None)
+    alpha = np.exp(trace.question["hop_weights"].numpy())
+    depths = np.cumprod(alpha[:, :3] >= 0.03 * alpha[:, :1], axis=1).sum(axis=1)
+    assert set(depths) == {1, 2, 3}
+    forced = {hops: dense_scores(index, driver.run(questions, hops)) for hops in (1, 2, 3)}
+    expected = [forced[depth][row] for row, depth in enumerate(depths)]
+    np.testing.assert_allclose(dense_scores(index, trace), expected, atol=1e-6)
+    assert len(driver.run([questions[depths.argmin()]], None).beams) == 1

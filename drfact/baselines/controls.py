@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from drfact.baselines.retrievers import refuse_hops
-from drfact.engine import Method
 from drfact.index.index import Index
+from drfact.method import Method
 from drfact.model.backends import Backend, ExportedBackend, Tensor
 from drfact.model.config import BASELINES
 from drfact.model.questions import Prepared, prepare

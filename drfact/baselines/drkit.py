@@ -16,11 +16,12 @@ import numpy as np
 
 from drfact.engine import Engine
 from drfact.errors import DrFactError
+from drfact.index.arrays import vectors_of
 from drfact.index.index import Index
 from drfact.model import ABSENT
 from drfact.model.backends import Tensor
 from drfact.model.candidates import distinct
-from drfact.model.driver import Beam, Driver, Question, best, extended, mask_of, vectors_of
+from drfact.model.driver import Beam, Driver, Question, best, extended, mask_of
 from drfact.model.questions import Asked, Prepared
 from drfact.model.tables import Tables, mark, picked
 
@@ -79,6 +80,8 @@ class DrKITDriver(Driver):
         hits = index.mention_search(np.asarray(h), self.config.beam)
         facts = (np.searchsorted(self.tables.concept_splits, hits, "right") - 1).astype(np.int32)
         facts[(facts[:, :, None] == asked.hidden[:, None]).any(axis=-1)] = -1
+        if index.allowed is not None:
+            facts[~index.allowed[facts]] = -1
         links, parents = _beside(self.tables, sources, np.asarray(weights), facts, hits)
         result = self.backend.run(
             "follow",

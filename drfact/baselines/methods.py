@@ -7,9 +7,10 @@ from drfact.baselines.controls import FrequencyBaseline, NoFactsBaseline
 from drfact.baselines.drkit import DrKITBaseline
 from drfact.baselines.reranker import CANDIDATES, Reranker
 from drfact.baselines.retrievers import BM25Baseline, DPRBaseline
-from drfact.engine import Engine, Method
+from drfact.engine import Engine
 from drfact.errors import DrFactError, choose
 from drfact.index.index import Index
+from drfact.method import Method
 from drfact.model.config import METHODS
 from drfact.model.saved import method_of
 from drfact.store import Stored

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from drfact.encoding.encoder import Encoder
-from drfact.engine import Method
 from drfact.errors import DrFactError
+from drfact.method import Method
 from drfact.model.backends import Backend, ExportedBackend, Tensor
 from drfact.model.saved import SavedModel
 from drfact.results import Answer, Result

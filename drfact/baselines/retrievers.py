@@ -8,8 +8,8 @@ import numpy as np
 
 from drfact.encoding.encoder import Encoder
 from drfact.encoding.runtime import in_parallel
-from drfact.engine import Method
 from drfact.errors import DrFactError
+from drfact.method import Method
 from drfact.model.explain import step_of
 from drfact.results import Answer, Result
 

@@ -22,6 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     from drfact.cli import commands, display
 
+    handler.setFormatter(display.InertFormatter())
     try:
         getattr(commands, options.command)(options)
         sys.stdout.flush()

@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from contextlib import suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -9,9 +10,11 @@ import drfact
 from drfact.cli import display
 from drfact.cli.parser import SETTINGS
 from drfact.errors import DrFactError
+from drfact.files import as_utf8
 
 if TYPE_CHECKING:
-    from drfact.engine import Method
+    from drfact import Change, Engine
+    from drfact.method import Method
 
 
 def _method(options: Namespace) -> "Method":
@@ -33,19 +36,63 @@ def _print_report(report: dict[str, Any], options: Namespace) -> None:
         print(display.report(report))
 
 
+def _engine(options: Namespace) -> "Engine":
+    return drfact.Engine(options.index, options.model, layers=options.layers)
+
+
+def _filters(options: Namespace) -> dict[str, Any]:
+    """A field that is given twice may have either value."""
+    filters: dict[str, Any] = {}
+    for kind in ("where", "exclude"):
+        for given in getattr(options, kind):
+            name, equals, value = as_utf8(given).partition("=")
+            if not equals:
+                raise DrFactError(f"Expected --{kind} FIELD=VALUE; found {given!r}.")
+            filters.setdefault(kind, {}).setdefault(name.strip().casefold(), []).append(value)
+    return filters
+
+
 def index(options: Namespace) -> None:
     names = ("vocab", "preset", "encoder", "miner", "reuse", "vectors", "mention_vectors")
     given = {name: value for name in names if (value := getattr(options, name))}
-    drfact.build_index(options.corpus, options.out, **given)
+    change = drfact.build_index(options.corpus, options.out, split=not options.no_split, **given)
     engine = drfact.Engine(options.out)
     engine.warm()
-    counts = len(engine.index.facts), len(engine.index.mentions.names)
-    print(display.inert(f"{options.out}: {counts[0]:,} facts, {counts[1]:,} concepts"))
+    counts = f"{change.added:,} facts, {len(engine.index.mentions.names):,} concepts"
+    print(display.summary(options.out, counts, change))
+
+
+def _print_change(change: "Change", options: Namespace) -> None:
+    counts = f"{change.added:,} facts added, {change.removed:,} removed"
+    print(
+        display.summary(
+            options.index, counts if change.added + change.removed else "no change", change
+        )
+    )
+
+
+def add(options: Namespace) -> None:
+    _print_change(
+        drfact.add_to_index(options.corpus, options.index, replace=options.replace), options
+    )
+
+
+def remove(options: Namespace) -> None:
+    _print_change(
+        drfact.remove_from_index(options.index, ids=options.id, sources=options.source), options
+    )
+
+
+def compact(options: Namespace) -> None:
+    drfact.compact_index(options.index)
 
 
 def ask(options: Namespace) -> None:
-    method = _method(options)
-    result = method.ask(options.question, top=options.top, hops=options.hops)
+    method, more = _method(options), _filters(options)
+    more |= {} if options.chains is None else {"chains": options.chains}
+    if more and not isinstance(method, drfact.Engine):
+        raise DrFactError(f"--{next(iter(more))} is for drfact and drkit, with no re-ranker.")
+    result = method.ask(options.question, top=options.top, hops=options.hops, **more)
     if options.json:
         _print_json(asdict(result))
     else:
@@ -53,12 +100,35 @@ def ask(options: Namespace) -> None:
 
 
 def search(options: Namespace) -> None:
-    engine = drfact.Engine(options.index, options.model, layers=options.layers)
-    hits = engine.search(options.question, top=options.top, hops=options.hops)
+    engine, more = _engine(options), _filters(options) | {"passages": options.passages}
+    hits = engine.search(options.question, top=options.top, hops=options.hops, **more)
     if options.json:
         _print_json({"question": options.question, "hits": [asdict(hit) for hit in hits]})
     else:
         print(display.hits(hits, engine.index.mentions))
+
+
+def retrieve(options: Namespace) -> None:
+    from drfact.evaluation import trec
+
+    if not options.out and not options.qrels:
+        raise DrFactError("Expected --out for a run, --qrels for its scores, or both.")
+    if options.out:
+        trec.check_run_path(options.out)
+    qrels = trec.read_qrels(options.qrels) if options.qrels else {}
+    more: dict[str, Any] = _filters(options) | {"passages": not options.facts}
+    run = trec.retrieve(_engine(options), options.data, top=options.top, hops=options.hops, **more)
+    if options.out:
+        trec.write_run(options.out, run)
+    if options.qrels:
+        _print_json(trec.score_run(run, qrels))
+
+
+def serve(options: Namespace) -> None:
+    from drfact.server.serve import serve
+
+    with suppress(KeyboardInterrupt):
+        serve(options.index, options.model, options.layers, options.host, options.port)
 
 
 def _fit(function: Any, options: Namespace) -> None:

@@ -1,13 +1,16 @@
 """Results as text for a terminal."""
 
+import logging
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from drfact.files import as_utf8
 from drfact.results import Hit, Result, Step
 
 if TYPE_CHECKING:
+    from drfact.index.build import Change
     from drfact.index.mentions import Mentions
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -18,6 +21,17 @@ def inert(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], as_utf8(text))
 
 
+def summary(folder: Path, counts: str, change: "Change") -> str:
+    return inert(f"{folder}: {counts}" + f"; {len(change.skipped)} skipped" * bool(change.skipped))
+
+
+class InertFormatter(logging.Formatter):
+    """Warnings quote the names of files, and their text."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return inert(super().format(record))
+
+
 def _chain(chain: Sequence[Step], mentions: "Mentions") -> Iterator[str]:
     """A line for each fact, with the bridges into it and out of it in brackets."""
     for at, step in enumerate(chain):
@@ -26,7 +40,8 @@ def _chain(chain: Sequence[Step], mentions: "Mentions") -> Iterator[str]:
         for first, last in sorted(mentions.locate(text, bridges), reverse=True):
             if last <= end:
                 text, end = f"{text[:first]}[{text[first:last]}]{text[last:]}", first
-        yield inert(f"     {'-> ' if at else '   '}{text}  ({step.id})")
+        title = "" if step.text.startswith(step.title) else f"{step.title}: "
+        yield inert(f"     {'-> ' if at else '   '}{title}{text}  ({step.id})")
 
 
 def answers(result: Result, mentions: "Mentions") -> str:
@@ -38,6 +53,8 @@ def answers(result: Result, mentions: "Mentions") -> str:
     for rank, answer in enumerate(result.answers, 1):
         lines.append(inert(f"{rank:2}. {answer.concept}  {answer.score:.3f}"))
         lines += _chain(answer.chain, mentions)
+        for other in answer.others:
+            lines += ["     or", *_chain(other.chain, mentions)]
     return "\n".join(lines)
 
 
@@ -45,6 +62,8 @@ def hits(found: Sequence[Hit], mentions: "Mentions") -> str:
     lines = []
     for rank, hit in enumerate(found, 1):
         lines += [inert(f"{rank:2}. {hit.id}  {hit.score:.3f}"), *_chain(hit.chain, mentions)]
+        if hit.text != hit.chain[-1].text:
+            lines.append(inert(f"      = {hit.text}"))
     return "\n".join(lines) or "No fact found."
 
 

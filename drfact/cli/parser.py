@@ -11,6 +11,7 @@ from drfact.files import as_utf8
 from drfact.model.config import METHODS, PRESETS, TRAINED_METHODS, ModelConfig
 from drfact.training.config import PRETRAIN, PRETRAIN_SETTINGS, TRAIN_PRESETS, TrainConfig
 
+_KINDS = "text, Markdown, HTML, PDF, DOCX, CSV, TSV, JSON, JSONL, Parquet, or a folder"
 _LAYERS = "a Python file with your own Follow or ReadOut layer"
 
 
@@ -48,13 +49,19 @@ def make_parser() -> ArgumentParser:
     def answering(name: str, about: str) -> ArgumentParser:
         parser = command(name, about)
         parser.add_argument("--model", help="made by `drfact train` (default: untrained)", **folder)
-        parser.add_argument("--hops", type=int, metavar="T", help="facts in the longest chain")
         parser.add_argument("--layers", help=_LAYERS, **file)
-        if name != "search":
+        if name == "serve":
+            return parser
+        parser.add_argument("--hops", type=int, metavar="T", help="facts in the longest chain")
+        if name in ("ask", "search", "retrieve"):
+            filters: dict[str, Any] = {"action": "append", "default": [], "metavar": "FIELD=VALUE"}
+            parser.add_argument("--where", help="use only such facts; * is any text", **filters)
+            parser.add_argument("--exclude", help="use no such fact, on any hop", **filters)
+        if name in ("ask", "evaluate", "predict"):
             parser.add_argument("--method", choices=METHODS, help="default: the model's, or drfact")
             parser.add_argument("--rerank", help="made by `train --method reranker`", **folder)
             parser.add_argument("--rerank-top", type=int, metavar="K", help="default: 500")
-        if name != "predict":
+        if name not in ("predict", "retrieve"):
             parser.add_argument("--json", action="store_true", help="print JSON")
         return parser
 
@@ -67,8 +74,8 @@ def make_parser() -> ArgumentParser:
         parser.add_argument("--config", help="TOML of the settings below; flags win", **file)
         return parser
 
-    parser = command("index", "build an index from files of facts", index=False)
-    parser.add_argument("corpus", nargs="+", type=Path, metavar="CORPUS", help=".txt, .jsonl, .tsv")
+    parser = command("index", "build an index from files and folders", index=False)
+    parser.add_argument("corpus", nargs="+", type=Path, metavar="CORPUS", help=_KINDS)
     parser.add_argument("--out", required=True, help="where to write the index", **folder)
     parser.add_argument("--vocab", help="concepts, one a line (default: mine them)", **file)
     parser.add_argument("--preset", choices=PRESETS, default="default")
@@ -79,11 +86,38 @@ def make_parser() -> ArgumentParser:
         "--vectors", help="the facts' vectors as .npy, in place of encoding", **file
     )
     parser.add_argument("--mention-vectors", action="store_true", help="which DrKIT needs")
+    parser.add_argument("--no-split", action="store_true", help="keep each line or record one fact")
+
+    parser = command("add", "add files and folders, or bring the index up to date with them")
+    parser.add_argument("corpus", nargs="+", type=Path, metavar="CORPUS", help=_KINDS)
+    parser.add_argument("--replace", action="store_true", help="take over ids from other files")
+
+    parser = command("remove", "remove facts, passages or whole sources")
+    names: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "type": as_utf8}
+    parser.add_argument("--id", help="of a fact or a passage", **names)
+    parser.add_argument("--source", help="a source, a file or a folder", **names)
+
+    command("compact", "refresh an index's concepts and statistics after many changes")
 
     for name, ranked in (("ask", "answers"), ("search", "facts")):
         parser = answering(name, f"rank {ranked} for a question, with their chains")
         parser.add_argument("question", type=as_utf8, metavar="QUESTION")
         parser.add_argument("--top", type=int, default=5, metavar="K", help="how many (default 5)")
+        if name == "ask":
+            parser.add_argument("--chains", type=int, metavar="N", help="for each (default 1)")
+        else:
+            parser.add_argument("--passages", action="store_true", help="rank whole passages")
+
+    parser = answering("serve", "serve an HTTP API, and a page to explore answers in")
+    parser.add_argument("--host", default="127.0.0.1", help="others need a token (see the manual)")
+    parser.add_argument("--port", type=int, default=8000, help="default: 8000; 0 takes a free one")
+
+    parser = answering("retrieve", "rank passages for many questions: a TREC run, and its scores")
+    parser.add_argument("--data", required=True, help="questions", **file)
+    parser.add_argument("--out", help="where to write the run", **file)
+    parser.add_argument("--qrels", help="judgements in TREC's or BEIR's form", **file)
+    parser.add_argument("--top", type=int, default=100, metavar="K", help="default: 100")
+    parser.add_argument("--facts", action="store_true", help="rank facts, not passages")
 
     parser = training("train", "train a model over an index")
     parser.add_argument("--preset", choices=PRESETS, default=SUPPRESS, help="default: the index's")

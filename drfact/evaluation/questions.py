@@ -1,43 +1,63 @@
-"""Read questions in OpenCSR's JSONL."""
+"""Read questions: OpenCSR's JSONL, or a table of questions and answers in plain words."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from drfact.errors import DrFactError
+from drfact.index.mentions import Mentions
 from drfact.model.questions import check_question
-from drfact.text.lines import as_id, field_name, read_records, require_text
+from drfact.text.lines import as_id, field_name, require_text
+from drfact.text.linker import with_nesting
+from drfact.text.records import read_any_records
+
+_QUESTION_FIELDS = ("question", "query", "text")
 
 
 @dataclass(frozen=True)
 class Question:
-    """`answers` are distinct concept names. `answer` is the wording that they came from."""
+    """`answers` are distinct concept names, if the file has those. `answer` is their wording."""
 
     id: str
     text: str
     answers: tuple[str, ...] = ()
     answer: str = ""
 
+    def concepts(self, mentions: Mentions) -> list[int | None]:
+        """The right concepts, with None for one that the index lacks.
+
+        A wording that is no concept stands for its longest ones that the question does not have.
+        """
+        found = [mentions.find(name) for name in self.answers or [self.answer]]
+        if self.answers or found != [None]:
+            return found
+        linked = mentions.linker.link(mentions.lexicon.split(self.answer))
+        whole = dict.fromkeys(m.concept for m, inside in with_nesting(linked) if not inside)
+        asked = mentions.linked(self.text)
+        return [*(c for c in whole if c not in asked)] or [*whole] or [None]
+
 
 def read_questions(path: str | Path, *, labelled: bool = True) -> list[Question]:
     questions: dict[str, Question] = {}
-    for number, record in read_records(Path(path)):
+    for number, record in read_any_records(Path(path), _QUESTION_FIELDS):
         where = f"{path}:{number}"
 
         def get(*names: str, record: dict[str, Any] = record) -> Any:
             return record.get(field_name(record, *names) or "")
 
-        text = check_question(get("question"), f'{where}: "question"')
+        text = check_question(get(*_QUESTION_FIELDS), f'{where}: "question"')
         given = as_id(get("_id", "id", "qid"), where) or str(number)
         if given in questions:
             raise DrFactError(f"{where}: the id {given!r} is used twice. Give each its own.")
-        answers = _answers(get("all_answer_concepts", "answers"), where) if labelled else ()
-        wording = get("answer")
-        wording = wording if isinstance(wording, str) and labelled else ", ".join(answers)
+        names, wording = get("all_answer_concepts", "answers"), get("answer")
+        if not isinstance(names, list):
+            names, wording = wording if isinstance(wording, list) else None, names or wording
+        wording = str(wording).strip() if type(wording) in (str, int, float) and labelled else ""
+        answers = _answers(names, where) if labelled and (names or not wording) else ()
         require_text(wording, where)
-        questions[given] = Question(given, text, answers, wording)
+        questions[given] = Question(given, text, answers, wording or ", ".join(answers))
     if not questions:
-        raise DrFactError(f"Found no question in {path}. Expected one JSON object on each line.")
+        raise DrFactError(f'Found no question in {path}. Expected records with a "question".')
     return list(questions.values())
 
 
@@ -49,7 +69,7 @@ def _answers(value: Any, where: str) -> tuple[str, ...]:
     if not names or not all(isinstance(name, str) and name.strip() for name in names):
         raise DrFactError(
             f'{where}: expected "all_answer_concepts" or "answers" to list at least one concept, '
-            'such as ["otter"]. Add it, or use `drfact predict` for questions with no answers.'
+            'such as ["otter"], or an "answer" in words. Add it, or use `drfact predict`.'
         )
     return tuple(dict.fromkeys(str(name).strip() for name in names))
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from drfact.engine import Method
 from drfact.errors import DrFactError
 from drfact.evaluation.metrics import DEPTH, score, summarise
 from drfact.evaluation.questions import Question, read_questions, set_name
 from drfact.files import replacing
+from drfact.method import Method
 from drfact.progress import progress
 from drfact.text.lines import read_records
 
@@ -52,14 +52,14 @@ def evaluate(
         rows = []
         for question, ranked in zip(questions, _rankings(method, questions, hops), strict=True):
             rank_of = {concept: rank for rank, concept in enumerate(ranked, 1)}
-            golds = [mentions.find(answer) for answer in question.answers]
+            golds = question.concepts(mentions)
             ranks = [None if g is None else rank_of.get(mentions.names[g]) for g in golds]
             rows.append(
                 {
                     "set": name,
                     "qid": question.id,
                     "question": question.text,
-                    "answers": question.answers,
+                    "answers": question.answers or (question.answer,),
                     "ranks": ranks,
                     "reachable": any(gold is not None for gold in golds),
                     "predictions": ranked,

@@ -1,9 +1,11 @@
 """Arrays on disk: plain, ragged, and columns of strings. All are memory-mapped."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+import numba
 import numpy as np
 
 
@@ -20,6 +22,20 @@ def load(folder: Path, name: str) -> np.ndarray:
 def splits_of(lengths: Iterable[int] | np.ndarray) -> np.ndarray:
     counts = lengths if isinstance(lengths, np.ndarray) else np.fromiter(lengths, np.int64)
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def places_of(chosen: np.ndarray, count: int) -> np.ndarray:
+    """For each number below `count`, its place in `chosen`, or -1."""
+    places = np.full(count, -1, np.int32)
+    places[chosen] = np.arange(len(chosen))
+    return places
+
+
+def vectors_of(table: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """Rows of a table of vectors. Padding gets row 0, or zeros if the table is empty."""
+    if not len(table):
+        return np.zeros((*ids.shape, table.shape[1]), table.dtype)
+    return table.take(ids, axis=0, mode="clip")
 
 
 class Ragged(NamedTuple):
@@ -48,21 +64,44 @@ class Ragged(NamedTuple):
         return np.repeat(np.arange(len(self.row_splits) - 1, dtype=np.int32), self.lengths)
 
 
+@numba.njit(cache=True, nogil=True)
+def gather_rows(table: Ragged, rows: np.ndarray) -> Ragged:
+    """`tf.gather` on a ragged table, for NumPy. Row -1 is empty."""
+    splits = np.zeros(len(rows) + 1, np.int64)
+    for at, row in enumerate(rows):
+        length = table.row_splits[row + 1] - table.row_splits[row] if row >= 0 else 0
+        splits[at + 1] = splits[at] + length
+    values = np.empty(splits[-1], table.values.dtype)
+    for at, row in enumerate(rows):
+        for step in range(splits[at + 1] - splits[at]):
+            values[splits[at] + step] = table.values[table.row_splits[row] + step]
+    return Ragged(values, splits)
+
+
+def spliced(old: Ragged, new: Ragged, rows: np.ndarray) -> Ragged:
+    """Rows of the two tables, with those of `new` numbered after those of `old`."""
+    splits = np.concatenate([old.row_splits, new.row_splits[1:] + old.row_splits[-1]])
+    return gather_rows(Ragged(np.concatenate([old.values, new.values]), splits), rows)
+
+
 class Strings:
     """A column of strings, decoded one at a time."""
 
-    def __init__(self, folder: Path, name: str) -> None:
-        values, splits = Ragged.load(folder, name)
-        self._bytes, self._splits = values.data, splits.data
+    def __init__(self, table: Ragged) -> None:
+        self.table, self._bytes, self._splits = table, table.values.data, table.row_splits.data
 
-    @staticmethod
-    def save(folder: Path, name: str, strings: Iterable[str]) -> None:
+    @classmethod
+    def of(cls, strings: Iterable[str]) -> "Strings":
         encoded = [string.encode() for string in strings]
-        values = np.frombuffer(b"".join(encoded), np.uint8)
-        Ragged(values, splits_of(map(len, encoded))).save(folder, name)
+        values = np.frombuffer(bytearray().join(encoded), np.uint8)
+        return cls(Ragged(values, splits_of(map(len, encoded))))
 
     def __len__(self) -> int:
         return len(self._splits) - 1
 
     def __getitem__(self, row: int) -> str:
         return str(self._bytes[self._splits[row] : self._splits[row + 1]], "utf-8")
+
+    def __iter__(self) -> Iterator[str]:
+        whole = bytes(self._bytes)
+        return (whole[start:end].decode() for start, end in pairwise(self._splits.tolist()))

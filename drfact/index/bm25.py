@@ -33,9 +33,10 @@ def write_bm25(folder: Path, mentions: Mentions) -> None:
 
 class BM25:
     def __init__(self, folder: Path, facts: int) -> None:
-        self._postings, self._weights = Ragged.load(folder, "postings"), load(folder, "weights")
+        self.allowed = np.zeros(0, bool)  # The facts that may be found. Empty means all.
+        self.postings, self._weights = Ragged.load(folder, "postings"), load(folder, "weights")
         self._facts = facts
-        counts = self._postings.lengths
+        counts = self.postings.lengths
         self.rarity = np.where(counts > 0, rarity(counts, facts), np.float32(0))
 
     def search(self, terms: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -43,12 +44,18 @@ class BM25:
 
         Both `terms` and the ids are padded with -1. Ties go to the earlier fact.
         """
-        return _search(terms, *self._postings, self._weights, self._facts, k)
+        return _search(terms, *self.postings, self._weights, self.allowed, self._facts, k)
 
 
 @numba.njit(cache=True, nogil=True)
 def _search(
-    terms: np.ndarray, facts: np.ndarray, splits: np.ndarray, weights: np.ndarray, n: int, k: int
+    terms: np.ndarray,
+    facts: np.ndarray,
+    splits: np.ndarray,
+    weights: np.ndarray,
+    allowed: np.ndarray,
+    n: int,
+    k: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     ids = np.full((len(terms), k), -1, np.int32)
     scores = np.zeros((len(terms), k), np.float32)
@@ -62,7 +69,8 @@ def _search(
         for term in asked:
             for at in range(splits[term], splits[term + 1]):
                 fact = facts[at]
-                if totals[fact] > 0 and (size < k or totals[fact] >= best_scores[0]):
+                enters = totals[fact] > 0 and (size < k or totals[fact] >= best_scores[0])
+                if enters and (not len(allowed) or allowed[fact]):
                     size = offer(best, best_scores, size, fact, totals[fact])
                 totals[fact] = 0
         ranked(best, best_scores, size)

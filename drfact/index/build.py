@@ -1,29 +1,65 @@
 """Build an index, stage by stage."""
 
+import json
+import os
 from collections.abc import Sequence
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from drfact.encoding.checkpoint import DEFAULT_ENCODER, Checkpoint
 from drfact.encoding.encoder import Encoder
 from drfact.errors import DrFactError, choose
-from drfact.files import source_digest
+from drfact.files import source_digest, write_json
 from drfact.index.arrays import load
 from drfact.index.bm25 import write_bm25
-from drfact.index.facts import column_digest, columns_of, write_facts
+from drfact.index.facts import Facts, Files, column_digest, hashes_of
 from drfact.index.given import GivenVectors
-from drfact.index.links import LINK_RULES, write_links
-from drfact.index.mentions import Mentions, write_mentions
+from drfact.index.index import Index
+from drfact.index.links import LINK_RULES, Linking, LinkRules
+from drfact.index.mentions import Mentions, Vocabulary, keys_of, link_texts, write_mentions
 from drfact.index.search import recipe, write_search
-from drfact.index.vectors import write_likeness, write_mention_vectors, write_vectors
+from drfact.index.vectors import Known, write_likeness, write_mention_vectors, write_vectors
 from drfact.progress import log
-from drfact.store import Stored, check_writable, drafting
+from drfact.store import Draft, check_writable, drafting, stamp
 from drfact.text import mining
-from drfact.text.corpus import Corpus, read_corpus, read_vocabulary
+from drfact.text.corpus import Corpus, Reading, read_corpus, read_vocabulary
 from drfact.text.words import Lexicon
 
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+GIVEN = "given.json"
+
+
+@dataclass(frozen=True)
+class Change:
+    """How many facts came and went, and for each file that was skipped, the cause."""
+
+    added: int
+    removed: int
+    skipped: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to index. `names` are the given concepts, if any. `settings` go in the manifest."""
+
+    checkpoint: Checkpoint
+    names: list[str] | None
+    mention_vectors: bool
+    settings: dict[str, Any]
+
+    @classmethod
+    def of(cls, index: Index) -> "Recipe":
+        """The recipe that made an index. Format 1 kept only the given names that it found."""
+        stored, names = index.stored, index.mentions.names if index.mentions.given else None
+        if "vocabulary" in stored.parts:
+            names = json.loads((stored.path("vocabulary") / GIVEN).read_bytes())["names"]
+        settings = {"miner": "rules", "split": False} | stored.settings
+        return cls(index.checkpoint, names, index.mention_vectors is not None, settings)
 
 
 def build_index(
@@ -35,18 +71,20 @@ def build_index(
     encoder: str | Path = DEFAULT_ENCODER,
     miner: str | None = None,
     reuse: str | Path | None = None,
+    split: bool = True,
     vectors: str | Path | None = None,
     mention_vectors: bool = False,
-) -> None:
-    """Index facts. An index already at `out` stays whole until the new one replaces it.
+) -> Change:
+    """Index a corpus. An index already at `out` stays whole until the new one replaces it.
 
     Args:
-        corpus: a file, or a list of files and `Fact`s.
+        corpus: a file or a folder, or a list of those, of `Passage`s and of `Fact`s.
         vocab: a file of concepts, one a line. Without it they are mined.
         preset: "default" or "paper", which chooses the link rules and the untrained model.
         encoder: a Hub id or a folder.
         miner: "rules" or "spacy". The paper preset takes spaCy if its model is installed.
-        reuse: another index, from which stages with the same inputs are taken.
+        reuse: another index, from which vectors and stages with the same inputs are taken.
+        split: cut lines and records into sentences. Otherwise each is one fact.
         vectors: an .npy file to take as D, with a row for each fact.
         mention_vectors: also encode each mention, which the DrKIT baseline needs.
     """
@@ -55,30 +93,75 @@ def build_index(
     if vocab and miner:
         raise DrFactError("A given vocabulary is not mined. Pass either --vocab or --miner.")
     miner = mining.choose_miner(miner, preset)
-    donors = [Stored.open(reuse, "index").folder] if reuse else []
+    earlier = Index(reuse) if reuse else None
     names = read_vocabulary(Path(vocab)) if vocab else None
-    columns = columns_of(read_corpus(corpus))
-    checkpoint = Checkpoint.find(encoder)
-    texts, lexicon, model = columns["texts"], Lexicon.english(), Encoder(checkpoint)
-    digests = {name: column_digest(strings) for name, strings in columns.items()}
-    log.info("Read %s facts.", f"{len(texts):,}")
-    _check_language(texts, lexicon, checkpoint)
-    given = GivenVectors(Path(vectors), texts, model) if vectors else None
+    reading = read_corpus(corpus, split=split)
+    reading.require_facts()
+    facts, checkpoint = Facts.of(reading.facts, located(reading, out)), Checkpoint.find(encoder)
+    log.info("Read %s facts.", f"{len(facts):,}")
+    settings = {
+        "preset": preset,
+        "link_rules": asdict(rules),
+        "miner": miner,
+        "split": split,
+        "encoder": Path(encoder).name if Path(encoder).is_dir() else str(encoder),
+        "encoder_fingerprint": checkpoint.fingerprint,
+    }
+    given = GivenVectors(Path(vectors), facts, Encoder(checkpoint)) if vectors else None
+    if given and given.foreign:
+        settings["given_vectors"] = given.digest
+    with drafting(out, "index", [Path(reuse)] if reuse else []) as draft:
+        if not earlier and stamp(out):
+            with suppress(Exception):  # A rebuild is how a damaged index is mended.
+                earlier = Index(out)
+        write_index(
+            draft, facts, Recipe(checkpoint, names, mention_vectors, settings), earlier, given
+        )
+    return Change(len(facts), 0, reading.skipped)
+
+
+def located(reading: Reading, index: Path) -> Files:
+    """Both paths, so that a file is known again whether the index or the whole project moves."""
+    files: Files = {}
+    for name, path in reading.paths.items():
+        files[name] = paths = [str(path)]
+        with suppress(ValueError):  # Another drive has no relative path.
+            paths.append(os.path.relpath(path, index.resolve()))
+    return files
+
+
+def write_index(
+    draft: Draft,
+    facts: Facts,
+    how: Recipe,
+    earlier: Index | None,
+    given: GivenVectors | None = None,
+) -> None:
+    """Build and publish. Texts that `earlier` has a vector for are not encoded again."""
+    texts, titles = list(map(facts.indexed, range(len(facts)))), list(facts.titles)
+    lexicon, settings, rules = (
+        Lexicon.english(fold=not how.names),
+        how.settings,
+        LinkRules(**how.settings["link_rules"]),
+    )
+    fingerprint, digest = settings["encoder_fingerprint"], column_digest(texts)
+    encoder, space = (
+        Encoder(how.checkpoint, fingerprint),
+        settings.get("given_vectors", fingerprint),
+    )
+    _check_language(texts, lexicon, how.checkpoint)
 
     def link(folder: Path) -> None:
-        if names:
-            found = names
-        elif miner == "spacy":
-            found = mining.mine_with_spacy(texts)
-        else:
-            found = mining.mine_with_rules(texts, lexicon)
-        write_mentions(folder, texts, lexicon, found, given=bool(names))
+        names = how.names or mining.mine(texts, titles, lexicon, settings["miner"])
+        vocabulary = Vocabulary(names, keys_of(names, lexicon), lexicon, bool(how.names))
+        write_mentions(folder, link_texts(texts, titles, vocabulary), vocabulary)
 
-    def encoded(name: str, strings: Sequence[str]) -> Path:
-        inputs = [column_digest(strings), checkpoint.fingerprint]
-        return draft.part(
-            f"{name}_vectors", inputs, lambda f: write_vectors(f, strings, model, f"{name}s")
-        )
+    def encoded(name: str, strings: Sequence[str], hashes: np.ndarray, made_by: str) -> Path:
+        def write(folder: Path) -> None:
+            known = _known(earlier, name, made_by, hashes, how.checkpoint.width)
+            write_vectors(folder, strings.__getitem__, known, encoder, f"{name}s")
+
+        return draft.part(f"{name}_vectors", [column_digest(strings), made_by], write)
 
     def searched(name: str, part: Path) -> None:
         table = load(part, "vectors")
@@ -86,39 +169,44 @@ def build_index(
 
     # Another version's linker may find other concepts, so its parts are not taken over.
     code = [source_digest(Path(file).parent) for file in (mining.__file__, __file__)]
-    with drafting(out, "index", donors) as draft:
-        draft.part("facts", digests, lambda f: write_facts(f, columns))
-        linked = draft.part("mentions", [digests["texts"], names or miner, code], link)
-        mentions = Mentions(linked)
-        draft.part("bm25", linked.name, lambda f: write_bm25(f, mentions))
-        draft.part("links", [linked.name, asdict(rules)], lambda f: write_links(f, mentions, rules))
-        draft.part("encoder", checkpoint.fingerprint, checkpoint.copy_to)
-        concepts = encoded("concept", mentions.names)
-        if given:
-            facts = draft.part("fact_vectors", given.digest, given.write)
-        else:
-            facts = encoded("fact", texts)
-        draft.part(
-            "likeness",
-            [linked.name, facts.name],
-            lambda f: write_likeness(f, mentions, facts, concepts),
-        )
-        searched("search", facts)
-        if mention_vectors:
-            inputs = [linked.name, checkpoint.fingerprint]
-            write = partial(write_mention_vectors, texts=texts, mentions=mentions, encoder=model)
-            searched("mention_search", draft.part("mention_vectors", inputs, write))
-        settings = {
-            "preset": preset,
-            "link_rules": asdict(rules),
-            "encoder": Path(encoder).name if Path(encoder).is_dir() else str(encoder),
-            "encoder_fingerprint": checkpoint.fingerprint,
-            "facts": len(texts),
-            "concepts": len(mentions.names),
-        }
-        if given and given.foreign:
-            settings["given_vectors"] = given.digest
-        draft.publish(settings)
+    draft.part("facts", facts.digest, facts.save)
+    if names := how.names:
+        draft.part("vocabulary", names, partial(_write_given, names=names, lexicon=lexicon))
+    inputs = [digest, column_digest(titles), names or settings["miner"], code]
+    linked = draft.part("mentions", inputs, link)
+    mentions = Mentions(linked)
+    draft.part("bm25", linked.name, lambda f: write_bm25(f, mentions))
+    linking = Linking(mentions, rules, mentions.rarity, hubs := rules.hub_count(mentions))
+    draft.part("links", [linked.name, asdict(rules)], lambda f: linking.write(f, linking.build()))
+    draft.part("encoder", fingerprint, how.checkpoint.copy_to)
+    concepts = encoded("concept", mentions.names, hashes_of(mentions.names), fingerprint)
+    if given:
+        vectors = draft.part("fact_vectors", given.digest, given.write)
+    else:
+        vectors = encoded("fact", texts, facts.hashes, space)
+    inputs = [linked.name, vectors.name, concepts.name]
+    draft.part("likeness", inputs, lambda f: write_likeness(f, mentions, vectors, concepts))
+    searched("search", vectors)
+    if how.mention_vectors:
+        write = partial(write_mention_vectors, texts=texts, mentions=mentions, encoder=encoder)
+        searched("mention_search", draft.part("mention_vectors", [linked.name, fingerprint], write))
+    counts = {"facts": len(facts), "concepts": len(mentions.names), "hubs": hubs, "changed": 0}
+    draft.publish(settings | counts)
+
+
+def _known(earlier: Index | None, name: str, made_by: str, hashes: np.ndarray, width: int) -> Known:
+    """The earlier index's vectors of facts or of concepts, if they are of this kind and whole."""
+    parts = (f"{name}_vectors", "facts" if name == "fact" else "mentions")
+    if earlier and earlier.stored.is_whole(*parts):
+        if name == "fact" and earlier.space == made_by:
+            return Known.by_hash(earlier.vectors, earlier.facts.hashes, hashes)
+        if name == "concept" and earlier.encoder_fingerprint == made_by:
+            return Known.by_hash(earlier.concept_vectors, hashes_of(earlier.mentions.names), hashes)
+    return Known.by_hash(np.zeros((0, width), np.float16), hashes[:0], hashes)
+
+
+def _write_given(folder: Path, names: list[str], lexicon: Lexicon) -> None:
+    write_json(folder / GIVEN, {"names": names, "keys": keys_of(names, lexicon)})
 
 
 def _check_language(texts: Sequence[str], lexicon: Lexicon, checkpoint: Checkpoint) -> None:

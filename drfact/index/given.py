@@ -1,6 +1,5 @@
 """D from a file of the user's own vectors."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from drfact.encoding.encoder import Encoder
 from drfact.errors import DrFactError
 from drfact.files import file_digest
+from drfact.index.facts import Facts
 from drfact.index.vectors import SHARD, unit_rows
 from drfact.progress import log
 
@@ -16,25 +16,25 @@ _ALIKE = 0.95
 
 
 class GivenVectors:
-    """An .npy file with a row for each of `texts`.
+    """An .npy file with a row for each of `facts`.
 
     Attributes:
         foreign: whether they differ from what the encoder itself makes of the texts.
     """
 
-    def __init__(self, path: Path, texts: Sequence[str], encoder: Encoder) -> None:
+    def __init__(self, path: Path, facts: Facts, encoder: Encoder) -> None:
         try:
             self._array = array = np.lib.format.open_memmap(path, mode="r")
         except ValueError as error:
             raise DrFactError(
                 f"{path}: expected one array of numbers ({error}). Write it with numpy.save."
             ) from None
-        shape = (len(texts), encoder.checkpoint.width)
+        shape = (len(facts), encoder.checkpoint.width)
         if array.shape != shape or array.dtype.kind != "f":
             raise DrFactError(
                 f"{path}: expected floats of shape {shape}, found {array.dtype} of shape "
-                f"{array.shape}. Give a row for each fact that is not blank or a repeat, in the "
-                "corpus's order, and an --encoder of the same width for the questions."
+                f"{array.shape}. Give a row for each fact, in the corpus's order and without "
+                "blanks or repeats; --no-split keeps a record one fact. The width is the encoder's."
             )
         for first in range(0, len(array), SHARD):
             sizes = np.linalg.norm(array[first : first + SHARD].astype(np.float32), axis=1)
@@ -44,8 +44,8 @@ class GivenVectors:
                     f"{first + bad[0]}, counted from 0. Encode that fact again."
                 )
         self.digest = file_digest(path)[:16]
-        rows = np.linspace(0, len(texts) - 1, min(_SAMPLE, len(texts))).astype(int)
-        ours = encoder.vectors(encoder.tokenise([texts[row] for row in rows], "document"))
+        rows = np.linspace(0, len(facts) - 1, min(_SAMPLE, len(facts))).astype(int)
+        ours = encoder.vectors(encoder.tokenise([facts.indexed(row) for row in rows], "document"))
         cosine = (ours * unit_rows(array[rows].astype(np.float32))).sum(axis=1).mean()
         self.foreign = bool(cosine < _ALIKE)
         if self.foreign:

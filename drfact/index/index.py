@@ -1,15 +1,20 @@
 """An index, opened."""
 
+from copy import copy
 from pathlib import Path
 
+import numpy as np
+
 from drfact.encoding.checkpoint import Checkpoint
+from drfact.errors import DrFactError
 from drfact.index.arrays import Ragged, load
 from drfact.index.bm25 import BM25
 from drfact.index.facts import Facts
+from drfact.index.filters import Conditions, Fields
 from drfact.index.links import LinkRules
 from drfact.index.mentions import Mentions
 from drfact.index.search import Search
-from drfact.store import Stored
+from drfact.store import Stored, stamp
 
 
 class Index:
@@ -22,19 +27,30 @@ class Index:
         hubs: concepts numbered below this are too common to be bridges.
         space: names what made D. A trained model serves the indices of one space.
         mention_vectors: float16 (entries of E, width), with `mention_search`, or both None.
+        allowed: in a view from `within`, a mask over the facts.
     """
 
     def __init__(self, folder: str | Path) -> None:
-        self.stored = stored = Stored.open(folder, "index")
-        self.preset: str = stored.settings["preset"]
-        self.encoder_fingerprint: str = stored.settings["encoder_fingerprint"]
-        self.checkpoint = Checkpoint(stored.path("encoder"), stored.settings["encoder"])
-        self.space: str = stored.settings.get("given_vectors", self.encoder_fingerprint)
-        self.facts = Facts(stored.path("facts"))
+        while True:
+            before = stamp(folder)
+            try:
+                return self._open(Stored.open(folder, "index"))
+            except (DrFactError, OSError):
+                if stamp(folder) == before:  # Else a writer replaced it meanwhile.
+                    raise
+
+    def _open(self, stored: Stored) -> None:
+        self.stored, settings = stored, stored.settings
+        self.preset: str = settings["preset"]
+        self.encoder_fingerprint: str = settings["encoder_fingerprint"]
+        self.checkpoint = Checkpoint(stored.path("encoder"), settings["encoder"])
+        self.space: str = settings.get("given_vectors", self.encoder_fingerprint)
+        self.facts = Facts.load(stored.path("facts"), stored.version)
+        self.fields = Fields(self.facts)
         self.mentions = Mentions(stored.path("mentions"))
         self.bm25 = BM25(stored.path("bm25"), len(self.facts))
-        self.rules = LinkRules(**stored.settings["link_rules"])
-        self.hubs = self.rules.hub_count(self.mentions)
+        self.rules = LinkRules(**settings["link_rules"])
+        self.hubs: int = settings.get("hubs", self.rules.hub_count(self.mentions))
         self.followers = Ragged.load(stored.path("links"), "followers")
         self.vectors = load(stored.path("fact_vectors"), "vectors")
         self.concept_vectors = load(stored.path("concept_vectors"), "vectors")
@@ -44,3 +60,12 @@ class Index:
         if "mention_vectors" in stored.parts:
             self.mention_vectors = load(stored.path("mention_vectors"), "vectors")
             self.mention_search = Search(stored.path("mention_search"))
+        self.allowed: np.ndarray | None = None
+
+    def within(self, where: Conditions, exclude: Conditions) -> "Index":
+        """A view whose searches find only the facts that the filters allow."""
+        view = copy(self)
+        view.bm25 = copy(self.bm25)
+        view.allowed = view.bm25.allowed = self.fields.allowed(where, exclude)
+        view.search = self.search.within(view.allowed, self.vectors)
+        return view

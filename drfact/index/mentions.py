@@ -1,80 +1,130 @@
 """The mentions part: each fact's words, and E, the concepts that it mentions.
 
-Concepts are numbered from the most to the least mentioned. One that no fact mentions is dropped.
+Concepts are numbered from the most to the least mentioned, as of the last full build.
 """
 
 import json
 from array import array
-from collections.abc import Collection, Sequence
-from functools import cached_property
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from itertools import compress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from drfact.files import write_json
-from drfact.index.arrays import Ragged, load, save, splits_of
+from drfact.index.arrays import Ragged, load, places_of, save, splits_of
 from drfact.progress import progress
-from drfact.text.linker import Linker, Mention, concept_key
+from drfact.text.linker import Linker, Mention, concept_key, with_nesting
+from drfact.text.passages import subjects
 from drfact.text.words import TOKEN, Lexicon
 
 # Columns of `Mentions.spans`.
 START, END, NESTED, SUBJECT = range(4)
+TITLE = 2  # The SUBJECT of a concept that the fact's title names.
 
 
-def write_mentions(
-    folder: Path, texts: Sequence[str], lexicon: Lexicon, names: Sequence[str], *, given: bool
-) -> None:
-    """Link `names` in `texts`. `given` says that the user supplied them."""
-    keys = [concept_key(lexicon.split(name)) for name in names]
-    linker = Linker(keys, verbs=given)
-    terms: dict[str, int] = {}
-    content: set[str] = set()
+@dataclass
+class Vocabulary:
+    """Concepts and words by their numbers. `given` says that the user supplied the concepts."""
+
+    names: list[str]
+    keys: list[str]
+    lexicon: Lexicon
+    given: bool
+    terms: dict[str, int] = field(default_factory=dict)
+    content: set[str] = field(default_factory=set)
+
+
+class Linked(NamedTuple):
+    """Some facts' rows of the part. See `Mentions`."""
+
+    tokens: Ragged
+    concepts: Ragged
+    spans: np.ndarray
+
+
+def keys_of(names: Iterable[str], lexicon: Lexicon) -> list[str]:
+    return [concept_key(lexicon.split(name)) for name in names]
+
+
+def link_texts(texts: Sequence[str], titles: Iterable[str], vocabulary: Vocabulary) -> Linked:
+    """Find the vocabulary's concepts, and add to it the words that it lacks."""
+    linker, lexicon = Linker(vocabulary.keys, verbs=vocabulary.given), vocabulary.lexicon
+    terms, content = vocabulary.terms, vocabulary.content
+
+    @lru_cache(maxsize=64)
+    def named_by(title: str) -> set[int | None]:
+        return set(map(linker.concepts.get, keys_of(subjects(title), lexicon)))
+
     tokens, entries, token_counts, entry_counts = array("i"), array("i"), [], []
-    for text in progress(texts, "linking", "facts"):
+    for text, title in zip(progress(texts, "linking", "facts"), titles, strict=True):
         words = lexicon.split(text)
         tokens.extend([terms.setdefault(word.lemma, len(terms)) for word in words])
         content.update([word.lemma for word in words if word.content])
-        found = _entries(linker.link(words))
+        found = _entries(linker.link(words), named_by(title))
         for entry in found:
             entries.extend(entry)
         token_counts.append(len(words))
         entry_counts.append(len(found))
-
     table = np.array(entries, np.int32).reshape(-1, 5)
-    counts = np.bincount(table[:, 0], minlength=len(names))
-    kept = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    renumber = np.zeros(len(names), np.int32)
-    renumber[kept] = np.arange(len(kept))
-    by_fact = Ragged(renumber[table[:, 0]], splits_of(entry_counts))
+    return Linked(
+        Ragged(np.array(tokens, np.int32), splits_of(token_counts)),
+        Ragged(table[:, 0].copy(), splits_of(entry_counts)),
+        table[:, 1:].astype(np.int16),
+    )
+
+
+def write_mentions(
+    folder: Path, linked: Linked, vocabulary: Vocabulary, *, keep_order: bool = False
+) -> None:
+    """Concepts and words that no fact has are left out."""
+    from scipy import sparse
+
+    counts = np.bincount(linked.concepts.values, minlength=len(vocabulary.names))
+    kept = np.flatnonzero(counts)
+    if not keep_order:
+        kept = kept[np.argsort(-counts[kept], kind="stable")]
+    by_fact = _renumbered(linked.concepts, kept, len(counts))
     by_fact.save(folder, "concepts")
-    order = np.argsort(by_fact.values, kind="stable")
-    Ragged(by_fact.row_ids[order], splits_of(counts[kept])).save(folder, "postings")
-    Ragged(np.array(tokens, np.int32), splits_of(token_counts)).save(folder, "tokens")
-    is_content = np.array([term in content for term in terms], bool)
-    save(folder, spans=table[:, 1:].astype(np.int16), content=is_content)
-    vocabulary = {
-        "given": given,
-        "names": [names[concept] for concept in kept],
-        "keys": [keys[concept] for concept in kept],
-        "terms": list(terms),
-        "singulars": lexicon.singulars,
-        "lemmas": lexicon.lemmas,
+    shape = (len(by_fact.row_splits) - 1, len(kept))
+    by_concept = sparse.csr_array((np.ones(len(by_fact.values), bool), *by_fact), shape).tocsc()
+    Ragged(by_concept.indices.astype(np.int32), splits_of(counts[kept])).save(folder, "postings")
+    words = list(vocabulary.terms)
+    used = np.flatnonzero(np.bincount(linked.tokens.values, minlength=len(words)))
+    _renumbered(linked.tokens, used, len(words)).save(folder, "tokens")
+    terms = [words[term] for term in used.tolist()]
+    save(
+        folder, spans=linked.spans, content=np.array([t in vocabulary.content for t in terms], bool)
+    )
+    stored = {
+        "given": vocabulary.given,
+        "names": [vocabulary.names[concept] for concept in kept.tolist()],
+        "keys": [vocabulary.keys[concept] for concept in kept.tolist()],
+        "terms": terms,
+        "singulars": vocabulary.lexicon.singulars,
+        "lemmas": vocabulary.lexicon.lemmas,
+        "fold": vocabulary.lexicon.fold,
     }
-    write_json(folder / "vocabulary.json", vocabulary)
+    write_json(folder / "vocabulary.json", stored)
 
 
-def _entries(mentions: list[Mention]) -> list[tuple[int, int, int, int, int]]:
+def _renumbered(table: Ragged, kept: np.ndarray, count: int) -> Ragged:
+    return table._replace(values=places_of(kept, count)[table.values])
+
+
+def _entries(
+    mentions: list[Mention], titled: Collection[int | None]
+) -> list[tuple[int, int, int, int, int]]:
     """One row for each concept: its first mention, or its first outside a longer one."""
-    reach = {start: end for _, start, end in mentions}
-    subject_end = reach[mentions[0].start] if mentions else 0
+    subject_end = max((end for _, start, end in mentions if start == mentions[0].start), default=0)
     rows: dict[int, tuple[int, int, int, int, int]] = {}
-    covered_to, last_start = 0, -1
-    for concept, start, end in mentions:
-        if start != last_start:
-            covered_to, last_start = max(covered_to, reach.get(last_start, 0)), start
-        nested = end <= covered_to or end < reach[start]
+    for (concept, start, end), nested in with_nesting(mentions):
         if concept not in rows or (rows[concept][3] and not nested):
-            rows[concept] = (concept, start, end, nested, end == subject_end)
+            subject = TITLE if concept in titled else end == subject_end
+            rows[concept] = (concept, start, end, nested, subject)
     return list(rows.values())
 
 
@@ -85,7 +135,7 @@ class Mentions:
         concepts: E by fact.
         postings: E by concept.
         spans: int16 (entries, 4), beside `concepts.values`: the mention's first word and end,
-            whether it lies inside a longer one, and whether it ends the fact's first phrase.
+            whether it lies inside a longer one, and 1 if it ends the fact's first phrase or TITLE.
         tokens: each fact's words, as numbers of `terms`.
         content: bool (terms,), false for function words and punctuation.
     """
@@ -98,10 +148,27 @@ class Mentions:
         vocabulary = json.loads((folder / "vocabulary.json").read_bytes())
         self.names: list[str] = vocabulary["names"]
         self.terms = {term: number for number, term in enumerate(vocabulary["terms"])}
-        self.lexicon = Lexicon(vocabulary["singulars"], vocabulary["lemmas"])
-        self._given = vocabulary["given"]
-        self.linker = Linker(vocabulary["keys"], verbs=self._given)
+        self.lexicon = Lexicon(
+            vocabulary["singulars"], vocabulary["lemmas"], vocabulary.get("fold", False)
+        )
+        self.keys: list[str] = vocabulary["keys"]
+        self.given: bool = vocabulary["given"]
         self.rarity = rarity(self.postings.lengths, len(self.concepts.row_splits) - 1)
+
+    @cached_property
+    def linker(self) -> Linker:
+        return Linker(self.keys, verbs=self.given)
+
+    @cached_property
+    def named(self) -> np.ndarray:
+        """bool (concepts,): the mined concepts that the corpus spells with a capital."""
+        return np.array([name[0].isupper() and not self.given for name in self.names], bool)
+
+    def vocabulary(self) -> Vocabulary:
+        """A copy, for linking more facts."""
+        content = set(compress(self.terms, self.content.tolist()))
+        concepts = list(self.names), list(self.keys)
+        return Vocabulary(*concepts, self.lexicon, self.given, dict(self.terms), content)
 
     @cached_property
     def _by_name(self) -> dict[str, int]:
@@ -137,7 +204,7 @@ class Mentions:
         A given vocabulary is matched by its own spelling, as OpenCSR's scorer does. A mined one
         has the corpus's spellings, so there "otter" also finds "otters".
         """
-        if self._given:
+        if self.given:
             return self._by_name.get(name.casefold())
         return self.linker.concepts.get(concept_key(self.lexicon.split(name)))
 

@@ -1,6 +1,8 @@
 """The search part: D in FAISS. Search returns ids alone; the model scores them from D."""
 
+from copy import copy
 from pathlib import Path
+from typing import Any
 
 import faiss
 import numpy as np
@@ -10,6 +12,7 @@ from drfact.progress import log
 EXACT_UP_TO = 20_000
 
 _FILE = "facts.faiss"
+_EXACT, _METRIC = "SQfp16", faiss.METRIC_INNER_PRODUCT
 _POINTS_PER_LIST = 40
 _BLOCK = 65_536
 
@@ -17,36 +20,80 @@ _BLOCK = 65_536
 def recipe(facts: int, width: int) -> str:
     """FAISS's name for the index that suits a corpus."""
     if facts <= EXACT_UP_TO or width % 2:
-        return "SQfp16"
+        return _EXACT
     lists = min(2 ** round(np.log2(2 * facts**0.5)), facts // _POINTS_PER_LIST)
     return f"IVF{lists},PQ{width // 2}x4fs"
+
+
+def is_exact(facts: int, width: int) -> bool:
+    return recipe(facts, width) == _EXACT
 
 
 def write_search(folder: Path, vectors: np.ndarray) -> None:
     name = recipe(*vectors.shape)
     log.info("search: building %s", name)
-    index = faiss.index_factory(vectors.shape[1], name, faiss.METRIC_INNER_PRODUCT)
+    index = faiss.index_factory(vectors.shape[1], name, _METRIC)
     if not index.is_trained:
         size = min(len(vectors), max(index.nlist * _POINTS_PER_LIST * 2, 10_000))
         sample = np.sort(np.random.default_rng(0).choice(len(vectors), size, replace=False))
         index.train(vectors[sample].astype(np.float32))
     for first in range(0, len(vectors), _BLOCK):
         index.add(vectors[first : first + _BLOCK].astype(np.float32))
-    # Through Python's file, since FAISS cannot open every path on every system.
+    _save(folder, index)
+
+
+def _save(folder: Path, index: Any) -> None:
+    """Through Python's file, since FAISS cannot open every path on every system."""
     with (folder / _FILE).open("wb") as file:
         faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))
 
 
+def _load(folder: Path) -> Any:
+    with (folder / _FILE).open("rb") as file:
+        return faiss.read_index(faiss.PyCallbackIOReader(file.read))
+
+
+def update_search(
+    folder: Path, old: Path, after: np.ndarray, vectors: np.ndarray, fresh: np.ndarray
+) -> None:
+    """Keep an inverted file's centroids and codes. Row i moves to `after[i]`, or goes if that is
+    -1, and the rows `fresh` of `vectors` are added."""
+    index = _load(old)
+    if (after < 0).any():
+        index.remove_ids(np.flatnonzero(after < 0))
+    for number in range(index.nlist):
+        if size := index.invlists.list_size(number):
+            ids = faiss.rev_swig_ptr(index.invlists.get_ids(number), size)
+            ids[:] = after[ids]
+    if len(fresh):
+        index.add_with_ids(vectors[fresh].astype(np.float32), fresh.astype(np.int64))
+    _save(folder, index)
+
+
 class Search:
     def __init__(self, folder: Path) -> None:
-        with (folder / _FILE).open("rb") as file:
-            self._index = faiss.read_index(faiss.PyCallbackIOReader(file.read))
+        self._index, self._rows = _load(folder), np.zeros(0, np.int32)
+        self._options: dict[str, Any] = {}
         if hasattr(self._index, "nprobe"):
             self._index.nprobe = max(32, self._index.nlist // 12)
+
+    def within(self, allowed: np.ndarray, vectors: np.ndarray) -> "Search":
+        """A search of the `allowed` rows alone. It looks further, the fewer they are."""
+        narrowed, rows = copy(self), np.flatnonzero(allowed).astype(np.int32)
+        if len(rows) <= EXACT_UP_TO or not hasattr(self._index, "nprobe"):
+            narrowed._index = faiss.index_factory(vectors.shape[1], _EXACT, _METRIC)
+            narrowed._index.add(vectors[rows].astype(np.float32))
+            narrowed._rows = np.append(rows, np.int32(-1))
+        else:
+            chosen = faiss.IDSelectorBitmap(np.packbits(allowed, bitorder="little"))
+            lists = min(self._index.nprobe * len(allowed) // len(rows), self._index.nlist)
+            narrowed._options = {"params": faiss.SearchParametersIVF(sel=chosen, nprobe=lists)}
+        return narrowed
 
     def __call__(self, queries: np.ndarray, k: int) -> np.ndarray:
         """int32 (batch, k): the facts with the largest inner product, padded with -1."""
         faiss.omp_set_num_threads(1)  # For this thread. Callers spread questions over the cores.
         # One at a time: FAISS takes other code paths for a batch, with slightly other results.
-        found = [self._index.search(query[None], k)[1] for query in queries]
-        return np.concatenate(found).astype(np.int32)
+        found = [self._index.search(query[None], k, **self._options)[1] for query in queries]
+        ids = np.concatenate(found).astype(np.int32)
+        return self._rows[ids] if len(self._rows) else ids

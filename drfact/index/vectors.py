@@ -3,13 +3,14 @@
 import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from tokenizers import Encoding
 
 from drfact.encoding.encoder import Encoder
 from drfact.files import sync, write_json
-from drfact.index.arrays import load, save
+from drfact.index.arrays import load, save, vectors_of
 from drfact.index.mentions import Mentions
 from drfact.progress import log, progress
 
@@ -17,9 +18,36 @@ SHARD = 8192
 SPAN_WEIGHT = 0.4
 
 
-def write_vectors(folder: Path, texts: Sequence[str], encoder: Encoder, name: str) -> None:
-    """Write a vector for each text."""
-    cut = _write_shards(folder, texts, encoder, name, len(texts), lambda _, e: encoder.vectors(e))
+class Known(NamedTuple):
+    """Vectors that need no encoding: text i has `vectors[rows[i]]`, unless that row is -1."""
+
+    vectors: np.ndarray
+    rows: np.ndarray
+
+    @classmethod
+    def by_hash(cls, vectors: np.ndarray, have: np.ndarray, want: np.ndarray) -> "Known":
+        if not len(have):
+            return cls(vectors, np.full(len(want), -1))
+        order = np.argsort(have)
+        rows = order[np.searchsorted(have[order], want, side="right") - 1]
+        return cls(vectors, np.where(have[rows] == want, rows, -1))
+
+
+def write_vectors(
+    folder: Path, text: Callable[[int], str], known: Known, encoder: Encoder, name: str
+) -> None:
+    """Write a vector for each of `known.rows`. `text` gives the text of those to encode."""
+
+    def shard(first: int) -> tuple[np.ndarray, list[Encoding]]:
+        rows = known.rows[first : first + SHARD]
+        vectors, missing = vectors_of(known.vectors, rows), np.flatnonzero(rows < 0)
+        encodings = encoder.tokenise([text(first + at) for at in missing.tolist()], "document")
+        if encodings:
+            vectors[missing] = encoder.vectors(encodings)
+        return vectors, encodings
+
+    count = len(known.rows)
+    cut = _write_shards(folder, name, count, (count, encoder.checkpoint.width), shard)
     if cut and name == "facts":
         log.warning(
             "%d of the facts ran past the encoder's %d tokens. Their words are all indexed, but "
@@ -31,38 +59,37 @@ def write_vectors(folder: Path, texts: Sequence[str], encoder: Encoder, name: st
 
 def _write_shards(
     folder: Path,
-    texts: Sequence[str],
-    encoder: Encoder,
     name: str,
-    rows: int,
-    encode: Callable[[int, list[Encoding]], np.ndarray],
+    count: int,
+    shape: tuple[int, int],
+    shard: Callable[[int], tuple[np.ndarray, list[Encoding]]],
 ) -> int:
-    """Write float16 `vectors.npy`, going on from the last shard of an interrupted run.
+    """Write float16 `vectors.npy` for `count` texts, going on from where an earlier run stopped.
 
-    `encode` takes the number of a shard's first text, and its tokens. Returns how many were cut.
+    `shard` takes the number of a shard's first text, and gives its vectors and what it encoded.
+    Returns how many of those were cut.
     """
     path, ledger = folder / "vectors.npy", folder / "encoded.json"
     state = json.loads(ledger.read_bytes()) if ledger.exists() else {"done": 0, "cut": 0}
     if not state["done"]:
         with path.open("wb") as file:
-            shape = (rows, encoder.checkpoint.width)
             header = {"descr": "<f2", "fortran_order": False, "shape": shape}
             np.lib.format.write_array_header_1_0(file, header)
             state["bytes"] = file.tell()
-    with progress(
-        None, f"encoding {name}", "texts", total=len(texts), initial=state["done"]
-    ) as bar:
-        for first in range(state["done"], len(texts), SHARD):
-            encodings = encoder.tokenise(texts[first : first + SHARD], "document")
+    with progress(None, f"encoding {name}", "texts", total=count, initial=state["done"]) as bar:
+        for first in range(state["done"], count, SHARD):
+            vectors, encodings = shard(first)
             with path.open("rb+") as file:
                 file.seek(state["bytes"])
-                file.write(encode(first, encodings).astype("<f2").tobytes())
+                file.write(vectors.astype("<f2", copy=False).data)
                 state["bytes"] = file.tell()
-            sync(path)
-            state["done"] += len(encodings)
+            state["done"] = min(first + SHARD, count)
             state["cut"] += sum(bool(encoding.overflowing) for encoding in encodings)
-            write_json(ledger, state)
-            bar.update(len(encodings))
+            if len(encodings) > SHARD // 8:  # Less is quicker to redo than to record.
+                sync(path)
+                write_json(ledger, state)
+            bar.update(state["done"] - first)
+    ledger.unlink(missing_ok=True)
     return int(state["cut"])
 
 
@@ -73,7 +100,7 @@ def write_mention_vectors(
 
     Those states alone say mostly which word it is, so a search would find the question's words.
     """
-    splits, prefix = mentions.concepts.row_splits, len(encoder.prompts["document"])
+    entries, prefix = len(mentions.spans), len(encoder.prompts["document"])
 
     def pooled(fact: int, encoding: Encoding, vector: np.ndarray, states: np.ndarray) -> np.ndarray:
         spans = mentions.characters(fact, texts[fact]) + prefix
@@ -82,7 +109,8 @@ def write_mention_vectors(
         inside[~inside.any(axis=1)] = True  # A mention past the encoder's limit gets the whole.
         return unit_rows(vector + SPAN_WEIGHT * unit_rows(inside.astype(np.float32) @ states))
 
-    def encode(first: int, encodings: list[Encoding]) -> np.ndarray:
+    def shard(first: int) -> tuple[np.ndarray, list[Encoding]]:
+        encodings = encoder.tokenise(texts[first : first + SHARD], "document")
         found, lengths = {}, np.array([len(encoding) for encoding in encodings])
         for length in np.unique(lengths):
             rows = np.flatnonzero(lengths == length)
@@ -90,22 +118,25 @@ def write_mention_vectors(
             run = encoder.run([encodings[row].ids for row in rows], every)
             for row, *own in zip(rows.tolist(), run["vector"], run["states"], strict=True):
                 found[row] = pooled(first + row, encodings[row], *own)
-        return np.concatenate([found[row] for row in range(len(encodings))])
+        return np.concatenate([found[row] for row in range(len(encodings))]), encodings
 
-    _write_shards(folder, texts, encoder, "mentions", int(splits[-1]), encode)
+    _write_shards(folder, "mentions", len(texts), (entries, encoder.checkpoint.width), shard)
 
 
 def unit_rows(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def write_likeness(folder: Path, mentions: Mentions, facts: Path, concepts: Path) -> None:
-    """For each entry of E, the cosine between the concept and the fact."""
+def write_likeness(
+    folder: Path, mentions: Mentions, facts: Path, concepts: Path, known: np.ndarray | None = None
+) -> None:
+    """For each entry of E, the cosine of the concept and the fact. `known` is NaN where unknown."""
     fact_vectors, concept_vectors = load(facts, "vectors"), load(concepts, "vectors")
     rows, columns = mentions.concepts.row_ids, mentions.concepts.values
-    likeness = np.empty(len(rows), np.float32)
-    for first in range(0, len(rows), SHARD):
-        block = slice(first, first + SHARD)
+    likeness = np.full(len(rows), np.nan, np.float32) if known is None else known
+    missing = np.flatnonzero(np.isnan(likeness))
+    for first in range(0, len(missing), SHARD):
+        block = missing[first : first + SHARD]
         pair = fact_vectors[rows[block]], concept_vectors[columns[block]]
         likeness[block] = np.einsum("nd,nd->n", *pair, dtype=np.float32)
     save(folder, likeness=likeness)

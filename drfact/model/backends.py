@@ -11,9 +11,9 @@ import numpy as np
 from drfact.encoding.encoder import Encoder
 from drfact.encoding.runtime import Arrays, ExportedStage
 from drfact.files import digest, source_digest
-from drfact.index.arrays import Ragged
+from drfact.index.arrays import Ragged, gather_rows
 from drfact.model.saved import SavedModel
-from drfact.model.tables import gather_rows, picked
+from drfact.model.tables import picked
 
 Tensor = Any
 

@@ -132,7 +132,7 @@ def describe_links(
                 features[row, source, place, 0] = tables.rarity[bridge]
                 features[row, source, place, 1] = is_asked[bridge] > 0
                 for column, entry in ((2, here), (5, there)):
-                    features[row, source, place, column] = spans[entry, SUBJECT]
+                    features[row, source, place, column] = spans[entry, SUBJECT] > 0
                     features[row, source, place, column + 1] = spans[entry, NESTED]
                     features[row, source, place, column + 2] = tables.likeness[entry]
                 features[row, source, place, 8] = np.sqrt(shared) - 1

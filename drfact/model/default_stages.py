@@ -97,9 +97,13 @@ class Start(keras.layers.Layer):
         facts: Tensor,
         matches: Tensor,
         features: Tensor,
+        prior: Tensor,
         mask: Tensor,
     ) -> Tensors:
-        """From the rows of D (batch, facts, width) to `log_weights` (batch, facts)."""
+        """From the rows of D (batch, facts, width) to `log_weights` (batch, facts).
+
+        `prior` is what titles add to them.
+        """
         likeness = ops.matmul(floats(facts), ops.expand_dims(vector, -1))
         matches, shares = floats(matches), ops.expand_dims(weights, -1)
         columns = [5.0 * (likeness - 0.5), 3.0 * ops.matmul(matches, shares), features]
@@ -108,7 +112,7 @@ class Start(keras.layers.Layer):
             columns += [4.0 * ops.matmul(near * m, shares) for m in (1.0 - matches, matches)]
             columns.append(breadth)
         features = ops.concatenate(columns, axis=-1)
-        return {"log_weights": normalised(self.scorer(features, context), mask)}
+        return {"log_weights": normalised(self.scorer(features, context) + prior, mask)}
 
 
 class Follow(keras.layers.Layer):
@@ -135,6 +139,7 @@ class Follow(keras.layers.Layer):
         facts: Tensor,
         matches: Tensor,
         features: Tensor,
+        prior: Tensor,
         mask: Tensor,
     ) -> Tensors:
         """Extend chains by one fact.
@@ -142,7 +147,8 @@ class Follow(keras.layers.Layer):
         Args:
             sources: (batch, sources, width), with log-weights `source_weights`.
             covered: (batch, sources, terms), the terms that each source's chain holds.
-            facts: (batch, sources, followers, width), with `matches`, `features` and `mask`.
+            facts: (batch, sources, followers, width), with `matches`, `features`, `mask`, and
+                the `prior` that titles add to the log-weights.
 
         Returns:
             `log_weights` (batch, sources * followers). They are on the sources' scale, so a chain
@@ -167,7 +173,7 @@ class Follow(keras.layers.Layer):
         flat = (ops.shape(mask)[0], -1)
         features = ops.concatenate([*columns, features], axis=-1)
         step = self.scorer(ops.reshape(features, (*flat, len(self.columns))), context)
-        inherited = ops.reshape(ops.expand_dims(source_weights, -1) * mask, flat)
+        inherited = ops.reshape((ops.expand_dims(source_weights, -1) + prior) * mask, flat)
         return {"log_weights": masked(inherited + step, ops.reshape(mask, flat))}
 
 
@@ -181,8 +187,8 @@ class ReadOut(keras.layers.Layer):
         self.scorer = Scorer(names, _READ_PRIORS, config.hidden)
         pools = ("pooled", "pooled_softly", "pooled_sharply", "rarity", "pairs")
         self.soft = ("nearest_term", "near_terms", "breadth") if config.soft_match else ()
-        names = (*pools, *likeness, "cover", "support", "lift", *self.soft)
-        self.reviewer = Scorer(names, {}, config.hidden)
+        reviewed = (*pools, *likeness, "cover", "support", "lift", *self.soft)
+        self.reviewer = Scorer(reviewed, {}, config.hidden)
         self.built = True
 
     def call(

@@ -2,18 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from drfact.index.arrays import Ragged, splits_of
+from drfact.index.arrays import Ragged, gather_rows, splits_of
 from drfact.index.index import Index
 from drfact.model.backends import Backend, Tensor
 from drfact.model.config import MAX_HOPS, ModelConfig
 from drfact.model.pairs import Pairs, list_pairs
 from drfact.model.questions import Asked, Prepared
-from drfact.model.tables import Tables, gather_rows
+from drfact.model.tables import Tables
 
 Question = dict[str, Tensor]
 
@@ -29,6 +30,7 @@ class Beam:
             `candidate_weights`, their log-weights. The evidence loss reads these.
         covered: uint8 (batch, facts, terms), the terms in each chain, if the preset needs them.
         bridges: int32 (batch, facts), the concept that led to the last fact, likewise.
+        favour: float32 (batch, facts), the part of a log-weight that named bridges gave, likewise.
         mentions: int32 (batch, facts), the entry of E at which a chain of DrKIT's ends.
         aim: (batch, width), what DrKIT searched those mentions with.
     """
@@ -39,6 +41,7 @@ class Beam:
     candidate_weights: Tensor
     covered: Any = None
     bridges: Any = None
+    favour: Any = None
     mentions: Any = None
     aim: Tensor = None
 
@@ -51,7 +54,7 @@ class Beam:
 class Trace:
     """All that a run found. `chains` is the beams' joined; see the read-out for the scores."""
 
-    vector: Tensor
+    question: Question
     asked: Asked
     beams: list[Beam]
     chains: np.ndarray
@@ -91,6 +94,14 @@ class Driver(ABC):
         """What the preset's read-out needs beyond the pairs' places."""
         return {}
 
+    def unfinished(self, question: Question, beams: list[Beam]) -> Beam | None:
+        """The last beam, emptied for questions that need no further hop, or None if none does."""
+        return beams[-1]
+
+    def answer_weights(self, beam: Beam) -> Tensor:
+        """The log-weights that the read-out starts from."""
+        return beam.log_weights
+
     def entries(self, beam: Beam) -> np.ndarray:
         """(batch, facts, 2): the range of E's entries that each chain offers as answers."""
         ids = beam.ids[:, :, None]
@@ -101,20 +112,23 @@ class Driver(ABC):
         return self.backend.encode([question.tokens for question in questions], picks)
 
     def run(
-        self, questions: Sequence[Prepared], hops: int, encoded: Question | None = None
+        self, questions: Sequence[Prepared], hops: int | None, encoded: Question | None = None
     ) -> Trace:
-        """Answer a batch with chains of up to `hops` facts."""
+        """Answer a batch with chains of up to `hops` facts, or with None as many as are of use."""
         asked, encoded = Asked.of(questions), encoded or self.encode(questions)
         question = encoded | self.query(encoded, questions)
         beams = [self.start(question, asked)]
-        for hop in range(1, hops):
-            beams.append(self.follow(question, asked, beams[-1], hop))
+        for hop in range(1, hops or self.config.hops):
+            last = beams[-1] if hops else self.unfinished(question, beams)
+            if last is None:
+                break
+            beams.append(self.follow(question, asked, last, hop))
         return self._read_out(question, asked, beams)
 
     def _read_out(self, question: Question, asked: Asked, beams: list[Beam]) -> Trace:
         config, sizes = self.config, [beam.chains.shape[1] for beam in beams]
         chains = np.concatenate([beam.chains for beam in beams], axis=1)
-        log_weights = self.backend.join([beam.log_weights for beam in beams])
+        log_weights = self.backend.join([self.answer_weights(beam) for beam in beams])
         ranges = np.concatenate([self.entries(beam) for beam in beams], axis=1)
         if len(beams) > 1 and not self.first_hop_answers:
             ranges[:, : sizes[0]] = 0
@@ -134,7 +148,7 @@ class Driver(ABC):
             concept_mask=mask_of(pairs.concepts),
             **self.read_out_inputs(question, asked, beams, chains, pairs),
         )
-        return Trace(question["vector"], asked, beams, chains, pairs, **result)
+        return Trace(question, asked, beams, chains, pairs, **result)
 
     def new_chains(self, ids: np.ndarray) -> np.ndarray:
         chains = np.full((*ids.shape, self.config.hops), -1, np.int32)
@@ -144,11 +158,20 @@ class Driver(ABC):
     def followers(self, ids: np.ndarray) -> Ragged:
         """One row for each of `ids`, flattened: the model's added links, then those of S."""
         rows = self.backend.followers(ids.ravel())
-        if self._added is None:
-            return rows
-        added = gather_rows(self._added, ids.ravel())
-        values = np.insert(rows.values, rows.row_splits[added.row_ids], added.values)
-        return Ragged(values, rows.row_splits + added.row_splits)
+        if self._added is not None:
+            added = gather_rows(self._added, ids.ravel())
+            values = np.insert(rows.values, rows.row_splits[added.row_ids], added.values)
+            rows = Ragged(values, rows.row_splits + added.row_splits)
+        if self.index.allowed is not None:
+            kept = self.index.allowed[rows.values]
+            rows = Ragged(rows.values[kept], splits_of(kept)[rows.row_splits])
+        return rows
+
+    def over(self, view: Index) -> Self:
+        """This driver, held to a view from `Index.within`."""
+        driver = copy(self)
+        driver.index = view
+        return driver
 
     def stays(self, ids: np.ndarray, log_weights: Tensor) -> np.ndarray:
         """Self-following: `ids`, with -1 for facts whose weight is not above the threshold."""
@@ -174,13 +197,6 @@ def mask_of(ids: np.ndarray) -> np.ndarray:
 
 def flattened(places: np.ndarray, row_length: int) -> np.ndarray:
     return places + np.arange(len(places), dtype=np.int32)[:, None] * np.int32(row_length)
-
-
-def vectors_of(table: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    """Rows of a table of vectors. Padding gets row 0, or zeros if the table is empty."""
-    if not len(table):
-        return np.zeros((*ids.shape, table.shape[1]), table.dtype)
-    return table.take(ids, axis=0, mode="clip")
 
 
 def _trimmed(pairs: Pairs) -> Pairs:

@@ -119,7 +119,7 @@ def describe_pairs(
             features[row, pair, 2] = concept == bridges[row, path]
             features[row, pair, 3] = seen_before
             features[row, pair, 4] = spans[entry, NESTED]
-            features[row, pair, 5] = spans[entry, SUBJECT]
+            features[row, pair, 5] = spans[entry, SUBJECT] > 0
             features[row, pair, 6] = 2 * tables.rarity[concept] - 1
             features[row, pair, 7] = 2 * tables.likeness[entry]
             features[row, pair, 8] = min(right - left - 1, 2)

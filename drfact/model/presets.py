@@ -1,9 +1,11 @@
 """How each preset finds the facts that its stages weigh."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from drfact.index.arrays import vectors_of
 from drfact.model import ABSENT
 from drfact.model.backends import Tensor
 from drfact.model.candidates import (
@@ -22,11 +24,16 @@ from drfact.model.driver import (
     extended,
     flattened,
     mask_of,
-    vectors_of,
 )
+from drfact.model.names import follow_prior, start_prior
 from drfact.model.pairs import Pairs, describe_concepts, describe_pairs
 from drfact.model.questions import Asked, Prepared
 from drfact.model.tables import picked
+
+# Unless hops are forced, a question stops before a hop that the model gives less than this share of
+# the first hop's weight. An untrained model weighs all hops alike.
+STOP_BELOW = 0.03
+FAVOUR_KEPT = 0.5
 
 _NONE = np.int32(-1)
 
@@ -54,9 +61,11 @@ class DefaultDriver(Driver):
             facts=vectors_of(index.vectors, ids),
             matches=matches,
             features=features,
+            prior=start_prior(self.tables, asked, ids),
             mask=mask_of(ids),
         )["log_weights"]
-        return Beam(self.new_chains(ids), weights, ids, weights, matches, np.full_like(ids, -1))
+        untravelled = np.full_like(ids, -1), np.zeros(ids.shape, np.float32)
+        return Beam(self.new_chains(ids), weights, ids, weights, matches, *untravelled)
 
     def follow(self, question: Question, asked: Asked, beam: Beam, hop: int) -> Beam:
         backend, config, vectors = self.backend, self.config, self.index.vectors
@@ -67,6 +76,7 @@ class DefaultDriver(Driver):
         flat = ids.reshape(len(ids), -1)
         matches, fact_features = describe_facts(self.tables, asked, flat)
         bridges, link_features = describe_links(self.tables, asked, sources, ids)
+        prior = follow_prior(self.tables, asked, sources, ids)
         weights = backend.run(
             "follow",
             hop,
@@ -77,6 +87,7 @@ class DefaultDriver(Driver):
             facts=vectors_of(vectors, ids),
             matches=matches.reshape(*ids.shape, -1),
             features=np.concatenate([link_features, fact_features.reshape(*ids.shape, -1)], -1),
+            prior=prior,
             mask=mask_of(ids),
         )["log_weights"]
 
@@ -95,7 +106,19 @@ class DefaultDriver(Driver):
             weights,
             picked(covered, parents) | picked(matches, own) * followed[:, :, None],
             np.where(followed, picked(bridges.reshape(flat.shape), own), old_bridges),
+            picked(picked(beam.favour, places), parents)
+            + picked(prior.reshape(flat.shape), own) * followed,
         )
+
+    def answer_weights(self, beam: Beam) -> Tensor:
+        """A name makes the next fact worth finding more than it makes that fact the answer's."""
+        return beam.log_weights - np.float32(1 - FAVOUR_KEPT) * beam.favour
+
+    def unfinished(self, question: Question, beams: list[Beam]) -> Beam | None:
+        last, worth = beams[-1], np.asarray(question["hop_weights"])
+        going = np.exp(worth[:, len(beams)] - worth[:, 0]) >= STOP_BELOW
+        chains = np.where(going[:, None, None], last.chains, _NONE)
+        return replace(last, chains=chains) if going.any() else None
 
     def read_out_inputs(
         self, question: Question, asked: Asked, beams: list[Beam], chains: np.ndarray, pairs: Pairs

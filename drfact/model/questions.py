@@ -12,6 +12,7 @@ from drfact.errors import DrFactError
 from drfact.index.index import Index
 from drfact.progress import log
 from drfact.text.lines import require_text
+from drfact.text.linker import with_nesting
 from drfact.text.words import BLANK, QUESTION_WORDS, TOKEN
 
 MAX_QUESTION = 10_000
@@ -31,6 +32,7 @@ class Prepared:
         terms: int32 (terms,), its distinct words in order, -1 where the corpus lacks one.
         picks: int32 (terms,), the token at which each of them begins.
         concepts: int32 (CONCEPTS,), the rarest that it mentions.
+        phrases: the same, with -1 for those that it mentions only inside a longer one.
         hidden: facts that must not be retrieved.
     """
 
@@ -39,6 +41,7 @@ class Prepared:
     picks: np.ndarray
     features: np.ndarray
     concepts: np.ndarray
+    phrases: np.ndarray
     hidden: tuple[int, ...] = ()
 
 
@@ -47,12 +50,15 @@ class Asked(NamedTuple):
 
     terms: np.ndarray
     concepts: np.ndarray
+    phrases: np.ndarray
     hidden: np.ndarray
 
     @classmethod
     def of(cls, questions: Sequence[Prepared]) -> "Asked":
         room = max(len(q.hidden) for q in questions)
-        rows = [(q.terms, q.concepts, (*q.hidden, *[-1] * room)[:room]) for q in questions]
+        rows = [
+            (q.terms, q.concepts, q.phrases, (*q.hidden, *[-1] * room)[:room]) for q in questions
+        ]
         return cls(*(np.array(column, np.int32) for column in zip(*rows, strict=True)))
 
 
@@ -105,6 +111,9 @@ def prepare(text: str, index: Index, encoder: Encoder, hidden: tuple[int, ...] =
     if kept:
         terms[: len(kept)], picks[: len(kept)], table[: len(kept)] = zip(*kept, strict=True)
 
-    linked = sorted({mention.concept for mention in mentions.linker.link(words)})[-CONCEPTS:]
-    concepts = np.array(linked + [-1] * (CONCEPTS - len(linked)), np.int32)
-    return Prepared(encoding.ids, terms, picks, table, concepts, hidden)
+    found_in = mentions.linker.link(words)
+    linked = sorted({mention.concept for mention in found_in})[-CONCEPTS:]
+    linked += [-1] * (CONCEPTS - len(linked))
+    whole = {mention.concept for mention, inside in with_nesting(found_in) if not inside}
+    concepts, phrases = np.array([linked, [c if c in whole else -1 for c in linked]], np.int32)
+    return Prepared(encoding.ids, terms, picks, table, concepts, phrases, hidden)

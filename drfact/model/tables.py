@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from drfact.index.arrays import Ragged
 from drfact.index.index import Index
 
 
@@ -21,13 +20,14 @@ class Tables(NamedTuple):
     token_splits: np.ndarray
     term_rarity: np.ndarray
     hubs: int
+    named: np.ndarray
 
     @classmethod
     def of(cls, index: Index) -> "Tables":
         e = index.mentions
         return cls(
             *(e.concepts.values, e.concepts.row_splits, e.spans, index.likeness, e.rarity),
-            *(e.tokens.values, e.tokens.row_splits, index.bm25.rarity, index.hubs),
+            *(e.tokens.values, e.tokens.row_splits, index.bm25.rarity, index.hubs, e.named),
         )
 
 
@@ -51,17 +51,3 @@ def entry_of(tables: Tables, fact: int, concept: int) -> int:
         if tables.concepts[entry] == concept:
             return entry
     return -1
-
-
-@numba.njit(cache=True, nogil=True)
-def gather_rows(table: Ragged, rows: np.ndarray) -> Ragged:
-    """`tf.gather` on a ragged table, for NumPy. Row -1 is empty."""
-    splits = np.zeros(len(rows) + 1, np.int64)
-    for at, row in enumerate(rows):
-        length = table.row_splits[row + 1] - table.row_splits[row] if row >= 0 else 0
-        splits[at + 1] = splits[at] + length
-    values = np.empty(splits[-1], np.int32)
-    for at, row in enumerate(rows):
-        for step in range(splits[at + 1] - splits[at]):
-            values[splits[at] + step] = table.values[table.row_splits[row] + step]
-    return Ragged(values, splits)

@@ -1,39 +1,64 @@
-"""Numbered lines and JSON records from a user's file, plain or gzipped."""
+"""Text, numbered lines and JSON records from a user's file, plain or gzipped."""
 
 import gzip
 import json
 import re
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from drfact.errors import DrFactError
 
 MAX_LINE = 1_000_000
+MAX_TEXT = 500_000_000
 
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
-def read_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """Yield each line that is not blank, with its number and without its line ending."""
+def file_kind(path: Path) -> str:
+    """Its ending, in lower case and without .gz."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[TextIO]:
     if not path.exists() or path.is_dir():
         found = "is a folder" if path.is_dir() else "does not exist"
         raise DrFactError(f"{path} {found}. Give the path of a file.")
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as file:
-            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
-                require_text(line, f"{path}:{number}")
-                if len(line) > MAX_LINE:
-                    raise DrFactError(
-                        f"{path}:{number}: the line has over {MAX_LINE:,} characters. "
-                        "Put one record on each line."
-                    )
-                if line.strip():
-                    yield number, line.rstrip("\n")
+            yield file
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise DrFactError(f"{path}: expected a whole gzip file ({error}). Copy it again.") from None
+
+
+def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Yield each line that is not blank, with its number and without its line ending."""
+    with _opened(path) as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
+            require_text(line, f"{path}:{number}")
+            if len(line) > MAX_LINE:
+                raise DrFactError(
+                    f"{path}:{number}: the line has over {MAX_LINE:,} characters. "
+                    "Put one record on each line."
+                )
+            if line.strip():
+                yield number, line.rstrip("\n")
+
+
+def read_text(path: Path) -> str:
+    """A whole file, whose lines may have any length."""
+    with _opened(path) as file:
+        text = "".join(islice(iter(lambda: file.read(MAX_LINE), ""), MAX_TEXT // MAX_LINE + 1))
+    if len(text) > MAX_TEXT:
+        raise DrFactError(f"{path}: expected at most {MAX_TEXT:,} characters. Split the file.")
+    if bad := _NOT_TEXT.search(text):
+        require_text(bad[0], f"{path}:{1 + text.count(chr(10), 0, bad.start())}")
+    return text
 
 
 def require_text(text: str, where: str) -> None:

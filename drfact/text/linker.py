@@ -1,6 +1,6 @@
 """Find a vocabulary's concepts in text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from drfact.text.words import Word
@@ -53,3 +53,14 @@ class Linker:
                 if opening not in openings:
                     break
         return mentions
+
+
+def with_nesting(mentions: Sequence[Mention]) -> Iterator[tuple[Mention, bool]]:
+    """Each of a text's mentions, and whether it lies inside a longer one."""
+    reach = {start: end for _, start, end in mentions}
+    covered_to, last_start = 0, -1
+    for mention in mentions:
+        _, start, end = mention
+        if start != last_start:
+            covered_to, last_start = max(covered_to, reach.get(last_start, 0)), start
+        yield mention, end <= covered_to or end < reach[start]

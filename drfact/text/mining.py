@@ -2,11 +2,12 @@
 
 import importlib.util
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from drfact.errors import DrFactError, choose
 from drfact.progress import progress
 from drfact.text.linker import concept_key
+from drfact.text.passages import subjects
 from drfact.text.words import TOKEN, Lexicon, Word, english_table
 
 SPACY_MODEL = "en_core_web_sm"
@@ -37,6 +38,13 @@ def choose_miner(miner: str | None, preset: str) -> str:
             f"`python -m spacy download {SPACY_MODEL}`, or use --miner rules."
         )
     return miner
+
+
+def mine(texts: Sequence[str], titles: Iterable[str], lexicon: Lexicon, miner: str) -> list[str]:
+    """The miner's concepts, and the names that the titles give."""
+    found = mine_with_spacy(texts) if miner == "spacy" else mine_with_rules(texts, lexicon)
+    named = (name for title in dict.fromkeys(titles) for name in subjects(title))
+    return found + [name for name in named if len(name.split()) <= 2 * MAX_NAME_WORDS]
 
 
 def mine_with_spacy(texts: Sequence[str]) -> list[str]:

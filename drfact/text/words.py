@@ -3,7 +3,8 @@
 import gzip
 import json
 import unicodedata
-from functools import cache, lru_cache
+from collections import defaultdict
+from functools import cache, cached_property, lru_cache
 from importlib import resources
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ TOKEN = regex.compile(
     r"|\.(?=\s|$)(?<!\b(?:\p{Lu}|St|Mt|Dr|Mr|Mrs|Ms)\.)"  # a full stop, but not in "St. Louis"
 )
 BLANK = "___"
+_ACCENTS, _STROKES = regex.compile(r"(?<=\p{Latin})\p{Mn}+"), str.maketrans("łøđħı", "lodhi")
 QUESTION_WORDS = frozenset("what which who whom whose where when why how".split())
 FUNCTION_WORDS = QUESTION_WORDS | frozenset(
     """a an the this that these those some any each every all both either neither no another such
@@ -58,14 +60,20 @@ def _without_s(word: str) -> str:
 
 
 class Lexicon:
-    """The words whose forms are not regular. An index keeps its own, so matching never drifts."""
+    """The words whose forms are not regular. An index keeps its own, so matching never drifts.
 
-    def __init__(self, singulars: dict[str, str], lemmas: dict[str, str]) -> None:
-        self.singulars, self.lemmas = singulars, lemmas
+    Args:
+        fold: match Latin letters whatever their accents, as people type them.
+    """
+
+    def __init__(
+        self, singulars: dict[str, str], lemmas: dict[str, str], fold: bool = False
+    ) -> None:
+        self.singulars, self.lemmas, self.fold = singulars, lemmas, fold
         self.word = lru_cache(maxsize=1 << 18)(self._word)
 
     @classmethod
-    def english(cls) -> "Lexicon":
+    def english(cls, *, fold: bool = False) -> "Lexicon":
         index, lookup, irregular = map(english_table, ("index", "lookup", "exc"))
         nouns, verbs = set(index["noun"]), set(index["verb"])
         singulars = {word: word for word in nouns if _without_s(word) not in nouns}
@@ -79,7 +87,7 @@ class Lexicon:
                 base = irregular["verb"].get(word, [word])[0]
             lemmas[word] = base
         kept = (w for w in sorted(lemmas) if w in singulars or lemmas[w] != _without_s(w))
-        return cls(singulars, {word: lemmas[word] for word in kept})
+        return cls(singulars, {word: lemmas[word] for word in kept}, fold)
 
     def _word(self, token: str) -> Word:
         plain = BLANK if token[0] == "_" else unicodedata.normalize("NFKC", token).casefold()
@@ -88,8 +96,23 @@ class Lexicon:
         if not token[0].isalnum() or plain in FUNCTION_WORDS:
             plain = plain.replace("’", "'")
             return Word(plain, plain, plain, False)
+        if self.fold and not plain.isascii():
+            bare = _ACCENTS.sub("", unicodedata.normalize("NFD", plain)).translate(_STROKES)
+            plain = plain if bare in FUNCTION_WORDS else unicodedata.normalize("NFC", bare)
         noun = self.singulars.get(plain) or _without_s(plain)
         return Word(plain, noun, self.lemmas.get(plain) or self.lemmas.get(noun, noun), True)
+
+    @cached_property
+    def _plurals(self) -> dict[str, list[str]]:
+        plurals = defaultdict(list)
+        for plural, singular in self.singulars.items():
+            plurals[singular].append(plural)
+        return plurals
+
+    def lemmas_of(self, noun: str) -> set[str]:
+        """The lemmas of all words that have this singular."""
+        forms = (noun, f"{noun}s", f"{noun}es", f"{noun[:-1]}ies", *self._plurals.get(noun, ()))
+        return {word.lemma for word in map(self.word, forms) if word.noun == noun}
 
     def split(self, text: str) -> list[Word]:
         return [self.word(token) for token in TOKEN.findall(text)]

@@ -11,8 +11,8 @@ from drfact.encoding.framework import tf
 from drfact.encoding.trainable import TrainableEncoder
 from drfact.encoding.transformer import Tensor, Transformer
 from drfact.errors import DrFactError
+from drfact.index.arrays import gather_rows
 from drfact.index.index import Index
-from drfact.model.tables import gather_rows
 from drfact.progress import progress
 from drfact.store import drafting
 from drfact.training.config import TrainConfig
@@ -78,7 +78,7 @@ def train_biencoder(
         """Each question against every fact of the batch, and which facts hold its answer."""
         facts = np.array([t.positive for t in batch] + [t.negative for t in batch], np.int32)
         questions = vectors([triple.example.text for triple in batch], "query")
-        documents = vectors([index.facts.texts[fact] for fact in facts], "document")
+        documents = vectors([index.facts.indexed(fact) for fact in facts], "document")
         right = np.array([_mention(index, facts, t.example.concepts) for t in batch], np.float32)
         return tf.matmul(questions, documents, transpose_b=True) / TEMPERATURE, right
 

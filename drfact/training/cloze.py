@@ -44,7 +44,7 @@ def make_cloze(index: Index, count: int, generator: np.random.Generator) -> list
     examples = []
     for entry in usable[np.argsort(keys)[:count]]:
         fact = int(facts[entry])
-        text = index.facts.texts[fact]
+        text = index.facts.indexed(fact)
         start, end = mentions.characters(fact, text)[entry - mentions.concepts.row_splits[fact]]
         question = phrase(text[:start], text[end:].rstrip(" ."), generator.random())
         examples.append(Example(question, text[start:end], (int(concepts[entry]),), (fact,)))

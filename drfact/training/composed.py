@@ -58,7 +58,7 @@ def _questions(
     ends = [*shared, int(generator.choice(answers))]
     text = ""
     for at, fact in enumerate(chain):
-        whole = index.facts.texts[fact].rstrip(" .")
+        whole = index.facts.indexed(fact).rstrip(" .")
         start, end = spans[at][ends[at]]
         if at < len(chain) - 1 and without_article(whole[:start]) and whole[end:]:
             return  # Only a clause that opens or closes with its gap reads as a description.
@@ -84,7 +84,7 @@ def _phrases(index: Index, fact: int) -> dict[int, Span]:
     """The concepts that the fact mentions outside any longer one."""
     mentions = index.mentions
     entries = range(*mentions.concepts.row_splits[fact : fact + 2])
-    spans = mentions.characters(fact, index.facts.texts[fact]).tolist()
+    spans = mentions.characters(fact, index.facts.indexed(fact)).tolist()
     return {
         int(mentions.concepts.values[entry]): (start, end)
         for entry, (start, end) in zip(entries, spans, strict=True)

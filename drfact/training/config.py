@@ -48,7 +48,11 @@ TRAIN_PRESETS = {
 }
 BASELINE_TRAINING = {
     "drkit": replace(
-        TRAIN_PRESETS["paper"], evidence_weight=0.0, search_weight=1.0, add_links=False
+        TRAIN_PRESETS["paper"],
+        learning_rate=3e-4,
+        evidence_weight=0.0,
+        search_weight=1.0,
+        add_links=False,
     ),
     "frequency": TrainConfig(validation=0.0),
     "no-facts": TrainConfig(encoder_learning_rate=2e-4),

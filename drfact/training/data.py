@@ -79,7 +79,7 @@ def _set_aside(wordings: list[str], share: float) -> list[bool]:
 
 
 def _example(index: Index, question: Question) -> Example | None:
-    found = {index.mentions.find(answer) for answer in question.answers}
+    found = set(question.concepts(index.mentions))
     concepts = tuple(sorted(concept for concept in found if concept is not None))
     return Example(question.text, question.answer, concepts) if concepts else None
 

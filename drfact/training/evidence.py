@@ -7,10 +7,10 @@ import numpy as np
 
 from drfact.encoding.encoder import Encoder
 from drfact.encoding.runtime import in_parallel
+from drfact.index.arrays import gather_rows
 from drfact.index.index import Index
 from drfact.index.links import may_follow
 from drfact.model.questions import Prepared
-from drfact.model.tables import gather_rows
 from drfact.progress import progress
 from drfact.training.data import Example
 

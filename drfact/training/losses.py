@@ -8,9 +8,10 @@ import numpy as np
 
 from drfact.encoding.framework import ops, tf
 from drfact.encoding.transformer import Tensor
+from drfact.index.arrays import vectors_of
 from drfact.model.blocks import floats, masked, normalised
 from drfact.model.candidates import distinct
-from drfact.model.driver import Driver, Trace, mask_of, vectors_of
+from drfact.model.driver import Driver, Trace, mask_of
 from drfact.model.questions import Prepared
 from drfact.model.tables import entry_of
 from drfact.training.config import TrainConfig
@@ -50,7 +51,7 @@ def _search_loss(driver: Driver, trace: Trace, batch: Sequence[Item]) -> Tensor:
     The other losses see only what was found, so they cannot teach the search to find more.
     """
     index, first, hidden = driver.index, trace.beams[0], trace.asked.hidden
-    query, table, found = trace.vector, index.vectors, first.ids
+    query, table, found = trace.question["vector"], index.vectors, first.ids
     wanted = [item.evidence.steps[0] for item in batch]
     if index.mention_vectors is not None and first.mentions is not None:
         query, table, found = first.aim, index.mention_vectors, first.mentions

@@ -9,10 +9,10 @@ from scipy import optimize, special
 from drfact.baselines.reranker import Option, PairScorer
 from drfact.encoding.framework import tf
 from drfact.encoding.transformer import Tensor
-from drfact.engine import Method
 from drfact.errors import DrFactError
 from drfact.evaluation.metrics import DEPTH
 from drfact.files import digest
+from drfact.method import Method
 from drfact.progress import log, progress
 from drfact.training.data import Example
 from drfact.training.losses import cross_entropy

@@ -1,0 +1,127 @@
+"""Change a large index without building it again.
+
+Some statistics stay as the last full build left them: the hubs, the rarities that rank links, and
+FAISS's centroids. Concepts are added and never reconsidered. Under those, every part comes out as
+a full build would make it.
+"""
+
+import json
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+
+from drfact.encoding.encoder import Encoder
+from drfact.index.arrays import Ragged, load, places_of, spliced
+from drfact.index.bm25 import write_bm25
+from drfact.index.build import GIVEN
+from drfact.index.facts import Facts
+from drfact.index.index import Index
+from drfact.index.links import Linking
+from drfact.index.mentions import Linked, Mentions, Vocabulary, keys_of, link_texts, write_mentions
+from drfact.index.search import update_search
+from drfact.index.vectors import Known, write_likeness, write_vectors
+from drfact.store import Draft
+from drfact.text import mining
+from drfact.text.words import Lexicon
+
+
+def splice_index(draft: Draft, old: Index, facts: Facts, rows: np.ndarray) -> dict[str, int]:
+    """Draft the parts for `facts`, and return the manifest's counts.
+
+    `rows` has the row of each fact in `old`, in rising order, or -1 if it is new.
+    """
+    stored, count, was = old.stored, len(old.facts), old.mentions
+    key, fresh = [stored.parts, facts.digest], np.flatnonzero(rows < 0)
+    moved = _inverse(rows, count)
+    vocabulary, touched = _grown(old, facts, fresh)
+    redone = np.union1d(fresh, moved[touched][moved[touched] >= 0])
+    before = rows.copy()
+    before[redone] = -1
+    order = before.copy()
+    order[redone] = count + np.arange(len(redone))
+
+    texts, titles = [facts.indexed(r) for r in redone], [facts.titles[r] for r in redone]
+    new = link_texts(texts, titles, vocabulary)
+    numbered = Ragged(np.arange(len(was.spans)), was.concepts.row_splits)
+    added = Ragged(len(was.spans) + np.arange(len(new.spans)), new.concepts.row_splits)
+    entries, splits = spliced(numbered, added, order)
+    linked = Linked(
+        spliced(was.tokens, new.tokens, order),
+        Ragged(np.concatenate([was.concepts.values, new.concepts.values])[entries], splits),
+        np.concatenate([was.spans, new.spans]).take(entries, axis=0),
+    )
+    draft.part("facts", facts.digest, facts.save)
+    part = draft.part(
+        "mentions", key, lambda f: write_mentions(f, linked, vocabulary, keep_order=True)
+    )
+    mentions = Mentions(part)
+    draft.part("bm25", key, lambda f: write_bm25(f, mentions))
+
+    kept = np.flatnonzero(np.bincount(linked.concepts.values))
+    kept[kept >= len(was.names)] = -1
+    rarity, hubs = mentions.rarity.copy(), int(np.count_nonzero((kept >= 0) & (kept < old.hubs)))
+    rarity[kept >= 0] = load(stored.path("links"), "rarity")[kept[kept >= 0]]
+    linking = Linking(mentions, old.rules, rarity, hubs)
+    draft.part(
+        "links",
+        key,
+        lambda f: linking.write(f, linking.update(old.followers, before, _inverse(before, count))),
+    )
+
+    encoder = Encoder(old.checkpoint, old.encoder_fingerprint)
+    known = Known(old.vectors, rows.copy())
+    known.rows[fresh] = Known.by_hash(old.vectors, old.facts.hashes, facts.hashes[fresh]).rows
+    vectors = draft.part(
+        "fact_vectors", key, lambda f: write_vectors(f, facts.indexed, known, encoder, "facts")
+    )
+    name, named = mentions.names.__getitem__, Known(old.concept_vectors, kept)
+    concepts = draft.part(
+        "concept_vectors", key, lambda f: write_vectors(f, name, named, encoder, "concepts")
+    )
+    likeness = np.concatenate([old.likeness, np.full(len(new.spans), np.nan, np.float32)])[entries]
+    draft.part("likeness", key, lambda f: write_likeness(f, mentions, vectors, concepts, likeness))
+
+    def search(folder: Path) -> None:
+        update_search(folder, stored.path("search"), moved, load(vectors, "vectors"), fresh)
+
+    draft.part("search", key, search)
+    for unchanged in ("encoder", "vocabulary"):
+        draft.keep(stored, unchanged)
+    return {"facts": len(facts), "concepts": len(kept), "hubs": hubs}
+
+
+def _inverse(rows: np.ndarray, count: int) -> np.ndarray:
+    return places_of(rows, count + 1)[:count]  # Row -1 lands in the place that is cut off.
+
+
+def _grown(old: Index, facts: Facts, fresh: np.ndarray) -> tuple[Vocabulary, np.ndarray]:
+    """The vocabulary with what the new facts may add, and the old facts that may mention that."""
+    vocabulary, lexicon = old.mentions.vocabulary(), old.mentions.lexicon
+    names: list[str] = []
+    keys: list[str] = []
+    if len(fresh) and vocabulary.given:
+        given = json.loads((old.stored.path("vocabulary") / GIVEN).read_bytes())
+        names, keys = given["names"], given["keys"]
+    elif len(fresh):
+        texts, titles = [facts.indexed(r) for r in fresh], [facts.titles[r] for r in fresh]
+        names = mining.mine(texts, titles, lexicon, old.stored.settings["miner"])
+        keys = keys_of(names, lexicon)
+    have = set(vocabulary.keys)
+    new = [(name, key) for name, key in zip(names, keys, strict=True) if key not in have]
+    vocabulary.names += [name for name, _ in new]
+    vocabulary.keys += [key for _, key in new]
+    touched = [] if vocabulary.given else [_holders(old, name, lexicon) for name, _ in new]
+    return vocabulary, np.unique(np.concatenate([np.zeros(0, np.int32), *touched]))
+
+
+def _holders(index: Index, name: str, lexicon: Lexicon) -> np.ndarray:
+    """The facts that have all of a name's content words, the last in either number."""
+    words, found = lexicon.split(name), []
+    for at, word in enumerate(words, 1):
+        lemmas = lexicon.lemmas_of(word.noun) if at == len(words) else {word.lemma}
+        if word.content:
+            terms = (index.mentions.terms.get(lemma) for lemma in {word.lemma, *lemmas})
+            rows = [index.bm25.postings.row(term) for term in terms if term is not None]
+            found.append(np.concatenate([np.zeros(0, np.int32), *rows]))
+    return reduce(np.intersect1d, sorted(found, key=len)) if found else np.zeros(0, np.int32)

@@ -1,0 +1,75 @@
+"""Read ranked facts or passages out of a driver's trace.
+
+A question with several parts needs a hit for each. So chains are taken one at a time, and each
+one taken lowers those that start on the same words, and those that branch from the same start.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from drfact.index.facts import Facts
+from drfact.index.index import Index
+from drfact.model.driver import Trace
+from drfact.model.explain import chains_of
+from drfact.model.tables import Tables
+from drfact.results import Hit, Step
+
+REPEATED_WORDS = 4.0  # Off a log-weight, for the whole of a question's wording.
+BRANCH = 0.7  # Likewise, for each hit already reached from the same start.
+
+
+def hits(
+    index: Index, tables: Tables, trace: Trace, row: int, top: int, passages: bool = False
+) -> list[Hit]:
+    """Each fact, or each passage, once."""
+    chosen = list(_choose(index.facts, trace, row, top, passages))[:top]
+    chains = chains_of(index, tables, trace, row, np.array([c[0] for c in chosen], np.int32))
+    return [
+        _hit(index.facts, fact, score, chain[:length], passages)
+        for (_, length, fact, score), chain in zip(chosen, chains, strict=True)
+    ]
+
+
+def _choose(
+    facts: Facts, trace: Trace, row: int, top: int, passages: bool
+) -> Iterator[tuple[int, int, int, float]]:
+    """Each hit's path, its place in that chain from 1, its fact and its score."""
+    chains, first = trace.chains[row], trace.beams[0]
+    lengths = (chains >= 0).sum(axis=1)
+    weights = np.concatenate([np.asarray(beam.log_weights)[row] for beam in trace.beams])
+    weights = np.where(lengths > 0, weights - np.logaddexp.reduce(weights), -np.inf)
+    starts = chains[np.arange(len(chains)), lengths - 1]
+    place_of = {fact: place for place, fact in enumerate(first.ids[row].tolist())}
+    places = [place_of.get(fact, 0) for fact in starts.tolist()]
+    unit = {
+        fact: (fact >= 0 and facts.passages[fact]) or fact for fact in {*place_of, *starts.tolist()}
+    }
+    number = {key: at for at, key in enumerate(unit.values())}
+    groups = np.array([number[unit[fact]] for fact in starts.tolist()])
+    varied = first.covered is not None
+    words = first.covered[row, places] * trace.question["weights"][row] if varied else None
+    opened = np.zeros(len(chains), bool)
+    seen: set[str | int] = set()
+    while len(seen) < top and (weight := weights[path := int(weights.argmax())]) > -np.inf:
+        weights[path], same, branches = -np.inf, groups == groups[path], 0
+        for length, fact in enumerate(chains[path, : lengths[path]][::-1].tolist(), 1):
+            passage = facts.passages[fact] or fact
+            if (key := passage if passages else fact) not in seen:
+                seen.add(key)
+                branches += passage != unit[starts[path]]
+                yield path, length, fact, float(np.exp(weight))
+        if words is not None:
+            weights[same] -= BRANCH * branches
+            if not opened[path]:
+                opened |= same
+                taken = words[path] > 0
+                weights[~opened] -= REPEATED_WORDS * (words @ taken)[~opened]
+                words[:, taken] = 0
+
+
+def _hit(facts: Facts, row: int, score: float, chain: tuple[Step, ...], passage: bool) -> Hit:
+    rows = facts.passage_rows(row) if passage else [row]
+    fact, text = facts[rows[0]], " ".join(facts.texts[at] for at in rows)
+    details = fact.source, fact.title, fact.page, fact.line, fact.metadata
+    return Hit((passage and fact.passage) or fact.id, text, score, chain, *details)

@@ -1,0 +1,149 @@
+"""The routes."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import prometheus_client as prometheus
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
+from pydantic import BaseModel, ConfigDict, Field
+
+from drfact import __version__
+from drfact.errors import DrFactError
+from drfact.model.config import MAX_HOPS
+from drfact.model.questions import check_question
+from drfact.results import Hit, Result
+from drfact.server.guard import Guard
+from drfact.server.live import Batcher, LiveEngine
+
+MAX_QUESTIONS = 1000
+MAX_TOP = 1000
+MAX_RESULTS = 100_000  # Questions times top times chains.
+
+Value = str | bool | int | float
+Filter = Annotated[dict[str, Value | list[Value]] | None, Field(max_length=64)]
+
+
+class Query(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    question: str | Annotated[list[str], Field(max_length=MAX_QUESTIONS)] = Field(
+        description="One question, or a list, which gives a list of results."
+    )
+    top: int = Field(10, ge=1, le=MAX_TOP, description="The most results for a question.")
+    hops: int | None = Field(None, ge=1, le=MAX_HOPS, description="Facts in the longest chain.")
+    where: Filter = Field(None, description="Use only facts that match in every field.")
+    exclude: Filter = Field(None, description="Use no fact that matches in any field.")
+
+
+class Ask(Query):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"question": "What do otters eat?"}]})
+
+    chains: int = Field(1, ge=1, le=20, description="The most chains for an answer.")
+
+
+class Search(Query):
+    model_config = Ask.model_config
+
+    passages: bool = Field(False, description="Rank whole passages, not facts.")
+
+
+class Found(BaseModel):
+    question: str
+    hits: list[Hit]
+
+
+class Health(BaseModel):
+    status: str = Field(description='"ok", or "stale" if the newest version did not open.')
+    version: str
+
+
+def create_app(live: LiveEngine, token: str | None = None) -> FastAPI:
+    registry = prometheus.CollectorRegistry()
+    prometheus.ProcessCollector(registry=registry)
+    options: dict[str, Any] = {"namespace": "drfact", "registry": registry}
+    seconds = prometheus.Histogram("request_seconds", "Time to answer", ["route"], **options)
+    refused = prometheus.Counter("bad_requests", "Requests refused as bad input", **options)
+    sizes = prometheus.Histogram(
+        "batch_questions", "Questions in a batch", buckets=(1, 2, 4, 8, 16, 32, 64), **options
+    )
+    facts = prometheus.Gauge("facts", "Facts in the index", **options)
+    facts.set_function(lambda: len(live.engine.index.facts))
+    batcher = Batcher(live, sizes.observe)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        tasks = [asyncio.create_task(work) for work in (batcher.work(), live.follow())]
+        yield
+        for task in tasks:
+            task.cancel()
+
+    app: FastAPI = FastAPIOffline(
+        title="drfact",
+        version=__version__,
+        description="Answers and passages, with the chains of facts behind them.",
+        lifespan=lifespan,
+        redoc_url=None,
+        telemetry={"auto_configure": False},  # No variable may make it export.
+        swagger_ui_parameters={"validatorUrl": None},
+    )
+    app.add_middleware(Guard, token=token, private=("/ask", "/search", "/metrics"))
+    private = [Depends(HTTPBearer(auto_error=False))] if token else []  # For the OpenAPI page.
+
+    async def answer(method: str, query: Query) -> tuple[list[str], list[Any]]:
+        start, given = time.perf_counter(), query.question
+        if isinstance(given, str):
+            texts = [check_question(given)]
+        else:
+            texts = [check_question(text, f"question {n}") for n, text in enumerate(given, 1)]
+        settings = query.model_dump(exclude={"question"})
+        if len(texts) * query.top * settings.get("chains", 1) > MAX_RESULTS:
+            raise DrFactError(f"Expected at most {MAX_RESULTS:,} results. Ask for fewer at once.")
+        results = await batcher.answer(method, texts, settings)
+        seconds.labels(method).observe(time.perf_counter() - start)
+        return texts, results
+
+    @app.post("/ask", dependencies=private)
+    async def ask(query: Ask) -> Result | list[Result]:
+        """Rank concepts, each with its chain."""
+        _, results = await answer("ask", query)
+        return results[0] if isinstance(query.question, str) else results
+
+    @app.post("/search", dependencies=private)
+    async def search(query: Search) -> Found | list[Found]:
+        """Rank facts or passages, each with the chain that reached it."""
+        pairs = zip(*await answer("search", query), strict=True)
+        found = [Found(question=text, hits=hits) for text, hits in pairs]
+        return found[0] if isinstance(query.question, str) else found
+
+    @app.get("/health")
+    async def health() -> Health:
+        return Health(status="stale" if live.stale else "ok", version=__version__)
+
+    @app.get("/metrics", dependencies=private, response_class=Response)
+    async def metrics() -> Response:
+        """In the text format of Prometheus."""
+        text = prometheus.generate_latest(registry)
+        return Response(text, media_type=prometheus.CONTENT_TYPE_LATEST)
+
+    @app.exception_handler(DrFactError)
+    async def bad_input(_: Request, error: Exception) -> JSONResponse:
+        refused.inc()
+        return JSONResponse({"detail": str(error).encode(errors="replace").decode()}, 400)
+
+    @app.exception_handler(RequestValidationError)
+    async def bad_shape(request: Request, error: RequestValidationError) -> JSONResponse:
+        causes = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:4])
+        advice = "Send JSON, with Content-Type: application/json, as /docs describes."
+        return await bad_input(request, DrFactError(f"{'; '.join(causes)}. {advice}"))
+
+    app.mount("/", StaticFiles(directory=Path(__file__).parent / "page", html=True))
+    return app

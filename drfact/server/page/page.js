@@ -1,0 +1,58 @@
+import { draw, element, percent } from "./graph.js";
+
+const [form, question, token, status, main, list, why, graph] = [
+  "#ask", "#question", "#token", "#status", "main", "#answers div", "#why", "#graph",
+].map((selector) => document.querySelector(selector));
+let shown, latest = 0;
+
+// A token comes in the fragment, which no server or log sees, and lasts as long as the tab.
+token.value = new URLSearchParams(location.hash.slice(1)).get("token") ?? sessionStorage.token ?? "";
+sessionStorage.token = token.value;
+history.replaceState(null, "", location.pathname);
+
+function show(answer) {
+  shown = answer;
+  why.textContent = `Why “${answer.concept}”`;
+  draw(graph, answer);
+}
+
+function option(answer, rank) {
+  const radio = Object.assign(element("input", ""), { type: "radio", name: "answer", checked: !rank });
+  radio.addEventListener("change", () => show(answer));
+  return element("label", "", radio, element("span", "", answer.concept), element("small", "", percent(answer.score)));
+}
+
+async function ask() {
+  const headers = { "Content-Type": "application/json" };
+  if (token.value) headers.Authorization = `Bearer ${(sessionStorage.token = token.value)}`;
+  const body = JSON.stringify({ question: question.value, top: 8, chains: 3 });
+  const response = await fetch("ask", { method: "POST", headers, body }).catch(() => {
+    throw new Error("The server did not answer. Is it still running?");
+  });
+  token.hidden = response.status !== 401;
+  if (!token.hidden) {
+    token.focus();
+    throw new Error("Enter the server's token, and ask again.");
+  }
+  const result = await response.json().catch(() => ({ detail: `The server failed (${response.status}).` }));
+  if (!response.ok) throw new Error(result.detail);
+  return result;
+}
+
+form.addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const turn = ++latest;
+  status.textContent = "Searching…";
+  const { answers = [], concepts, message } = await ask().catch((error) => error);
+  if (turn !== latest) return;
+  main.hidden = !answers.length;
+  list.replaceChildren(...answers.map(option));
+  if (answers.length) show(answers[0]);
+  status.textContent = message ?? (
+    !answers.length ? "No answer: the question leads to no fact with a concept."
+    : !concepts.length ? "The question names no concept of this index. These are only the nearest."
+    : `${answers.length} answers. Choose one, or use Tab and the arrow keys, to see its chains.`
+  );
+});
+
+addEventListener("resize", () => main.hidden || show(shown));

@@ -1,0 +1,42 @@
+"""Run the server."""
+
+import os
+import secrets
+import socket
+from pathlib import Path
+
+import uvicorn
+
+from drfact.errors import DrFactError
+from drfact.server.app import create_app
+from drfact.server.guard import is_loopback
+from drfact.server.live import LiveEngine
+
+
+def choose_token(host: str) -> str | None:
+    """DRFACT_TOKEN, or a new one for a server that other machines can reach."""
+    token = os.environ.get("DRFACT_TOKEN", "").strip()
+    if token and not (token.isascii() and token.replace("-", "").replace("_", "").isalnum()):
+        raise DrFactError("Expected DRFACT_TOKEN to hold only letters, digits, - and _.")
+    return token or (None if is_loopback(host) else secrets.token_urlsafe(24))
+
+
+def serve(index: Path, model: Path | None, layers: Path | None, host: str, port: int) -> None:
+    """Print the page's address once questions can be answered, and serve until interrupted."""
+    token, six = choose_token(host), ":" in host
+    live = LiveEngine(index, model, layers)
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if six else socket.AF_INET, backlog=1024
+        )
+    except (OSError, OverflowError) as error:
+        raise DrFactError(
+            f"Cannot listen on {host}, port {port} ({error}). Choose another --port or --host."
+        ) from None
+    with listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        made = token and not os.environ.get("DRFACT_TOKEN", "").strip()
+        address = f"http://{f'[{host}]' if six else host}:{listener.getsockname()[1]}/"
+        print(f"{address}#token={token}" if made else address, flush=True)
+        config = uvicorn.Config(create_app(live, token), log_level="warning", access_log=False)
+        uvicorn.Server(config).run([listener])

@@ -1,0 +1,103 @@
+"""Passages from files of records: JSONL, JSON, CSV, TSV and Parquet."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from drfact.errors import DrFactError
+from drfact.text.lines import as_id, field_name, file_kind, read_records, read_text
+from drfact.text.passages import Passage
+from drfact.text.tables import read_table, row_text
+
+TEXT_FIELDS = (
+    *("text", "context", "generic sentence", "generic_sentence", "sentence", "fact"),
+    *("content", "contents", "body", "passage", "paragraph_text"),
+)
+RECORD_KINDS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
+
+_TABLES = (".csv", ".tsv", ".parquet")
+
+Records = Iterator[tuple[int, dict[str, Any]]]
+
+
+def read_any_records(path: Path, wanted: tuple[str, ...], *, any_header: bool = False) -> Records:
+    """Each record with its line, or in JSON and Parquet its number. Other endings mean JSONL.
+
+    The first of `wanted` names the field that a bare string in JSON stands for.
+    """
+    kind = file_kind(path)
+    if kind in (".csv", ".tsv"):
+        return read_table(path, wanted, tabs=kind == ".tsv", any_header=any_header)
+    if kind == ".parquet":
+        return enumerate(_parquet(path), 1)
+    return _json(path, wanted) if kind == ".json" else read_records(path)
+
+
+def _json(path: Path, wanted: tuple[str, ...]) -> Records:
+    """An array, an object around one array, one record, or records by their ids."""
+    try:
+        value = json.loads(read_text(path).strip() or "[]", parse_constant=lambda _: None)
+    except json.JSONDecodeError as error:
+        if error.msg == "Extra data":
+            yield from read_records(path)
+            return
+        raise DrFactError(f"{path}:{error.lineno}: expected JSON ({error.msg}). Mend it.") from None
+    except RecursionError:
+        raise DrFactError(f"{path}: its JSON is nested too deeply. Flatten it.") from None
+    if isinstance(value, dict) and not field_name(value, *wanted):
+        arrays = [inner for inner in value.values() if isinstance(inner, list)]
+        if len(arrays) == 1:
+            value = arrays[0]
+        elif all(isinstance(inner, dict) for inner in value.values()):
+            value = [{"id": key} | record for key, record in value.items()]
+    for number, record in enumerate(value if isinstance(value, list) else [value], 1):
+        if not isinstance(record, dict | str):
+            raise DrFactError(f"{path}: expected item {number} to be an object or a string.")
+        yield number, record if isinstance(record, dict) else {wanted[0]: record}
+
+
+def _parquet(path: Path) -> Iterator[dict[str, Any]]:
+    import pyarrow
+    from pyarrow import parquet
+
+    try:
+        with path.open("rb") as file:
+            for batch in parquet.ParquetFile(file).iter_batches(4096):
+                for record in batch.to_pylist():
+                    text = json.dumps(record, default=str)
+                    yield json.loads(text, parse_constant=lambda _: None)
+    except pyarrow.ArrowException as error:
+        raise DrFactError(f"{path}: expected a Parquet file ({error}). Save it again.") from None
+
+
+def record_passages(path: Path, name: str) -> Iterator[Passage]:
+    """A table with no column of text gives a fact for each row."""
+    kind = file_kind(path)
+    for number, record in read_any_records(path, TEXT_FIELDS, any_header=True):
+        where = f"{path}:{number}"
+        key = field_name(record, *TEXT_FIELDS)
+        if key is None and kind not in _TABLES:
+            raise DrFactError(
+                f'{where}: expected a "text" field, found {list(record)}. Rename the field '
+                "that holds the text."
+            )
+        text = record.pop(key) if key else row_text(record.items())
+        if not isinstance(text, str | None):
+            raise DrFactError(f'{where}: expected "{key}" to be a string. Put it in quotes.')
+        given = as_id(record.pop(field_name(record, "id", "_id") or "id", None), where)
+        source = record.pop(field_name(record, "source") or "source", None)
+        title = record.get(field_name(record, "title") or "title") if key else None
+        if key == "context" and record.pop("mentions", None) is not None:
+            title = (
+                None  # OpenCSR's corpus: its links are made anew, and its titles are no context.
+            )
+        if isinstance(record.get("metadata"), dict):
+            record = record["metadata"] | record
+        yield Passage(
+            given or f"{name}:{number}",
+            *(text or "", str(source or name), record),
+            " ".join(str(title).split()) if isinstance(title, str | int) else "",
+            line=None if kind in (".json", ".parquet") else number,
+            form="prose" if key else "row",
+        )
