@@ -34,7 +34,7 @@ def main() -> None:
     encoder, hops = model.encoder(), model.config.hops
     backend = ExportedBackend(model, encoder, index.followers)
     driver = DRIVERS[model.config.preset](index, model.config, backend, model.added_links)
-    row_of = {index.facts.ids[row]: row for row in range(len(index.facts))}
+    row_of = {name: row for row, name in enumerate(index.facts.ids)}
 
     drops, lengths = [], []
     for text in (q.text for path in options.data for q in read_questions(path, labelled=False)):

@@ -107,7 +107,7 @@ $(call model,reranker): $(call model,default)
 	$(RERANKER) && touch $@
 
 $(call model,reader): $(call model,default)
-	$(RERANKER) --read-chains --encoder cross-encoder/ms-marco-MiniLM-L6-v2 && touch $@
+	$(RERANKER) --read-chains --negatives 5 --encoder cross-encoder/ms-marco-MiniLM-L6-v2 && touch $@
 
 # $(call reranked,RERANKER,NAME,INDEX,MODEL,OPTIONS)
 define reranked
@@ -135,8 +135,8 @@ $(RUNS)/gold-chains.json: $(call index,gold) $(call model,cloze) $(call model,de
 	$(BIN)/python experiments/gold_chains.py --questions $(QASC) --index $(<D) \
 		--models $(MODELS)/cloze $(MODELS)/default > $@
 
-TIMED := bm25 dpr no-facts drkit paper default default-1-hop default-3-hops default+reranker \
-	default+reader default-depth-1 strong-depth-1
+TIMED := bm25 dpr drkit paper default default-3-hops default+reranker default+reader \
+	default-depth-1 strong-depth-1
 
 $(RUNS)/%.time.json: $(RUNS)/%.jsonl
 	$(BIN)/python experiments/timing.py $(SYSTEM_$*) --data $(DEV) > $@

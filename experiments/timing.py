@@ -1,4 +1,4 @@
-"""Time answering through Python and the command line. Run it on an idle machine."""
+"""Time a system through Python and the command line. Run it on an idle machine."""
 
 import argparse
 import json
@@ -7,14 +7,14 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
-from drfact import Engine
+from drfact import open_method
 from drfact.evaluation.questions import read_questions
 
-COLD_RUNS = 7
+COLD_RUNS = 3
+SECONDS = 3  # For single questions, which are taken in a fixed random order.
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -23,30 +23,37 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def cold(*arguments: str) -> float:
-    run = partial(subprocess.run, [sys.executable, *arguments], check=True, capture_output=True)
-    return float(np.median([seconds(run) for _ in range(COLD_RUNS)]))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--index", required=True)
-    parser.add_argument("--model")
-    parser.add_argument("--data", required=True, nargs="+", type=Path)
-    options = parser.parse_args()
-    texts = [q.text for path in options.data for q in read_questions(path, labelled=False)]
-    engine = Engine(options.index, options.model)
-    engine.warm()
-    single = [seconds(partial(engine.ask, text)) for text in texts]
-    ask = ["ask", texts[0], "--index", options.index]
-    ask += ["--model", options.model] if options.model else []
+    for name in ("--index", "--method", "--model", "--rerank"):
+        parser.add_argument(name)
+    parser.add_argument("--rerank-top", type=int, default=500)
+    parser.add_argument("--hops", type=int)
+    parser.add_argument("--data", required=True, nargs="+", help="must come last")
+    options = vars(parser.parse_args())
+    texts = [q.text for path in options.pop("data") for q in read_questions(path, labelled=False)]
+    texts = np.random.default_rng(0).permutation(texts).tolist()
+    hops = options.pop("hops")
+    ask = partial(open_method(**options).ask, hops=hops)
+    ask(texts[:20])
+    single: list[float] = []
+    while sum(single) < SECONDS and len(single) < len(texts):
+        single.append(seconds(partial(ask, texts[len(single)])))
+    command = [
+        sys.executable,
+        "-m",
+        "drfact",
+        "ask",
+        texts[0],
+        *sys.argv[1 : sys.argv.index("--data")],
+    ]
+    cold = partial(subprocess.run, command, check=True, capture_output=True)
     figures = {
+        "questions": len(single),
         "median_ms": 1000 * np.median(single),
         "p99_ms": 1000 * np.quantile(single, 0.99),
-        "batch_questions_a_second": len(texts) / seconds(partial(engine.ask, texts)),
-        "cold_ask_s": cold("-m", "drfact", *ask),
-        "help_s": cold("-m", "drfact", "--help"),
-        "import_s": cold("-c", "import drfact"),
+        "batch_questions_a_second": len(single) / seconds(partial(ask, texts[: len(single)])),
+        "cold_ask_s": np.median([seconds(cold) for _ in range(COLD_RUNS)]),
     }
     print(json.dumps({name: round(float(value), 2) for name, value in figures.items()}))
 

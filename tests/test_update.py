@@ -160,7 +160,7 @@ def test_a_large_index_changes_as_a_build_under_its_statistics_would(
     drfact.build_index(corpus := write("a.jsonl", jsonl(records)), index, **options)
     extra = [{"id": "z", "text": "Zorblax buries the eat of spreads."}]
     for turn in range(3):
-        records = [r for r in records if r["id"] != "z"][: -20 * (turn % 2) or None]
+        records = [r for r in records if r["id"] != "z"][: -300 * (turn % 2) or None]
         records[100 * turn + 5] = record(f"changed{turn}")
         records += [record(f"new{turn}-{n}") for n in range(9)] + extra * (turn != 1)
         add_to_index(write("a.jsonl", jsonl(records)), index)

@@ -59,15 +59,28 @@ def update_search(
     """Keep an inverted file's centroids and codes. Row i moves to `after[i]`, or goes if that is
     -1, and the rows `fresh` of `vectors` are added."""
     index = _load(old)
+    lists = faiss.downcast_InvertedLists(index.invlists)
+    sizes = [lists.list_size(number) for number in range(index.nlist)]
     if (after < 0).any():
         index.remove_ids(np.flatnonzero(after < 0))
-    for number in range(index.nlist):
-        if size := index.invlists.list_size(number):
-            ids = faiss.rev_swig_ptr(index.invlists.get_ids(number), size)
+    for number, before in enumerate(sizes):
+        if size := lists.list_size(number):
+            ids = faiss.rev_swig_ptr(lists.get_ids(number), size)
             ids[:] = after[ids]
+        if size < before and size % lists.n_per_block:
+            _clear_tail(lists, number, size)
     if len(fresh):
         index.add_with_ids(vectors[fresh].astype(np.float32), fresh.astype(np.int64))
     _save(folder, index)
+
+
+def _clear_tail(lists: Any, number: int, size: int) -> None:
+    """FAISS leaves a freed place's bits in its block, and would merge the next code with them."""
+    full, used = divmod(size, lists.n_per_block)
+    codes = faiss.rev_swig_ptr(lists.get_codes(number), (full + 1) * lists.block_size)
+    blank = np.zeros(lists.packer.code_size, np.uint8)
+    for place in range(used, lists.n_per_block):
+        lists.packer.pack_1(blank, place, codes[None, -lists.block_size :])
 
 
 class Search:

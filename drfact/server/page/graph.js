@@ -73,19 +73,19 @@ function lines(frame, edges) {
     const a = from.getBoundingClientRect(), b = to.getBoundingClientRect();
     const x1 = a.left + a.width / 2 - origin.left, y1 = a.bottom - origin.top;
     const x2 = b.left + b.width / 2 - origin.left, y2 = b.top - origin.top;
-    const bend = Math.max(y1, y2 - 52), middle = (bend + y2) / 2;
+    const ends = to.matches(".answer"), bend = Math.max(y1, y2 - (ends ? 30 : 52)), middle = (bend + y2) / 2;
     paths.push(shape("path", {
       d: `M${x1},${y1} V${bend} C${x1},${middle} ${x2},${middle} ${x2},${y2}`,
       class: main ? "main" : "", "stroke-width": 1.2 + 3 * share,
     }));
-    const ends = to.matches(".answer");
-    if (label) labels.push(shape("text", { x: ends ? x1 : x2, y: ends ? bend + 12 : y2 - 14 }, label.slice(0, 40)));
+    if (label) labels.push(shape("text", { x: ends ? x1 : x2, y: ends ? bend - 8 : y2 - 14 }, label.slice(0, 40)));
   }
   return shape("svg", {}, ...paths, ...labels);
 }
 
 export function draw(frame, answer) {
-  const chains = [answer, ...answer.others].slice(0, frame.clientWidth < 520 ? 2 : 3);
+  const others = answer.others.filter(({ share }) => share >= 0.01);
+  const chains = [answer, ...others].slice(0, frame.clientWidth < 520 ? 2 : 3);
   const { rows, edges } = build(answer, chains);
   frame.replaceChildren(...rows);
   frame.prepend(lines(frame, edges));
