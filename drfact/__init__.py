@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from drfact.text.passages import Fact, Passage
     from drfact.training.api import pretrain_encoder, train_model
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Answer",
     "BM25Baseline",

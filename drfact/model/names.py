@@ -14,6 +14,8 @@ from drfact.model.questions import Asked
 from drfact.model.tables import Tables, entry_of
 
 TITLE_WEIGHT, NAME_WEIGHT = 6.0, 4.0
+FADE = 0.25  # Of a bridge's worth, for each link before it. Else chains of names would never end.
+FAVOUR_KEPT = 0.5  # Of that worth, in the read-out: a fact may be worth finding, and not answer.
 
 
 @numba.njit(cache=True, nogil=True, inline="always")

@@ -25,7 +25,7 @@ from drfact.model.driver import (
     flattened,
     mask_of,
 )
-from drfact.model.names import follow_prior, start_prior
+from drfact.model.names import FADE, FAVOUR_KEPT, follow_prior, start_prior
 from drfact.model.pairs import Pairs, describe_concepts, describe_pairs
 from drfact.model.questions import Asked, Prepared
 from drfact.model.tables import picked
@@ -33,7 +33,6 @@ from drfact.model.tables import picked
 # Unless hops are forced, a question stops before a hop that the model gives less than this share of
 # the first hop's weight. An untrained model weighs all hops alike.
 STOP_BELOW = 0.03
-FAVOUR_KEPT = 0.5
 
 _NONE = np.int32(-1)
 
@@ -76,7 +75,7 @@ class DefaultDriver(Driver):
         flat = ids.reshape(len(ids), -1)
         matches, fact_features = describe_facts(self.tables, asked, flat)
         bridges, link_features = describe_links(self.tables, asked, sources, ids)
-        prior = follow_prior(self.tables, asked, sources, ids)
+        prior = follow_prior(self.tables, asked, sources, ids) * np.float32(FADE ** (hop - 1))
         weights = backend.run(
             "follow",
             hop,
@@ -111,7 +110,6 @@ class DefaultDriver(Driver):
         )
 
     def answer_weights(self, beam: Beam) -> Tensor:
-        """A name makes the next fact worth finding more than it makes that fact the answer's."""
         return beam.log_weights - np.float32(1 - FAVOUR_KEPT) * beam.favour
 
     def unfinished(self, question: Question, beams: list[Beam]) -> Beam | None:
