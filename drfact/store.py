@@ -155,7 +155,8 @@ class Draft:
 
     def publish(self, settings: dict[str, Any]) -> None:
         """Switch to the new version with one rename, then drop the parts that it does not use."""
-        manifest = {"format": FORMAT, "kind": self.kind, "settings": settings, "parts": self._parts}
+        parts = dict(sorted(self._parts.items()))
+        manifest = {"format": FORMAT, "kind": self.kind, "settings": settings, "parts": parts}
         path = self.folder / MANIFEST
         # An unchanged folder keeps its date, so that make does not redo what depends on it.
         if not path.exists() or path.read_bytes() != json.dumps(manifest).encode():

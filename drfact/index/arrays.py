@@ -1,6 +1,6 @@
 """Arrays on disk: plain, ragged, and columns of strings. All are memory-mapped."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -80,8 +80,25 @@ def gather_rows(table: Ragged, rows: np.ndarray) -> Ragged:
 
 def spliced(old: Ragged, new: Ragged, rows: np.ndarray) -> Ragged:
     """Rows of the two tables, with those of `new` numbered after those of `old`."""
-    splits = np.concatenate([old.row_splits, new.row_splits[1:] + old.row_splits[-1]])
-    return gather_rows(Ragged(np.concatenate([old.values, new.values]), splits), rows)
+    count, pieces = len(old.row_splits) - 1, [old.values[:0]]
+    starts = np.flatnonzero((np.diff(rows, prepend=-2) != 1) | (rows == count)).tolist()
+    for start, end in pairwise([*starts, len(rows)]):  # Runs of neighbours are copied whole.
+        (values, splits), first = (
+            (old, rows[start]) if rows[start] < count else (new, rows[start] - count)
+        )
+        pieces.append(values[splits[first] : splits[first + end - start]])
+    return Ragged(
+        np.concatenate(pieces), splits_of(np.concatenate([old.lengths, new.lengths])[rows])
+    )
+
+
+@numba.njit(cache=True, nogil=True)
+def _row_hashes(table: Ragged) -> np.ndarray:
+    hashes = np.zeros(len(table.row_splits) - 1, np.int64)
+    for row in range(len(hashes)):
+        for at in range(table.row_splits[row], table.row_splits[row + 1]):
+            hashes[row] = hashes[row] * 1_000_003 + table.values[at] + 1
+    return hashes
 
 
 class Strings:
@@ -92,7 +109,7 @@ class Strings:
 
     @classmethod
     def of(cls, strings: Iterable[str]) -> "Strings":
-        encoded = [string.encode() for string in strings]
+        encoded = [string.encode(errors="surrogatepass") for string in strings]
         values = np.frombuffer(bytearray().join(encoded), np.uint8)
         return cls(Ragged(values, splits_of(map(len, encoded))))
 
@@ -101,6 +118,12 @@ class Strings:
 
     def __getitem__(self, row: int) -> str:
         return str(self._bytes[self._splits[row] : self._splits[row + 1]], "utf-8")
+
+    def rows_of(self, wanted: Collection[str]) -> list[int]:
+        """The rows that hold one of these strings, without decoding all the others."""
+        hashes = _row_hashes(Strings.of(filter(None, wanted)).table)
+        likely = np.flatnonzero(np.isin(_row_hashes(self.table), hashes)).tolist()
+        return [row for row in likely if self[row] in wanted]
 
     def __iter__(self) -> Iterator[str]:
         whole = bytes(self._bytes)

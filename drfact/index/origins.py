@@ -85,7 +85,7 @@ class Origins:
             for name, paths in places.items()
             if name not in reading.paths
             and any(folders.intersection(p.parents) and not os.path.lexists(p) for p in paths)
-            and name not in reading.skipped
+            and not f"{name}/".startswith(tuple(f"{skipped}/" for skipped in reading.skipped))
         ]
 
     def under(self, given: str) -> np.ndarray:

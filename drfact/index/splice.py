@@ -6,7 +6,8 @@ a full build would make it.
 """
 
 import json
-from functools import reduce
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial, reduce
 from pathlib import Path
 
 import numpy as np
@@ -31,64 +32,74 @@ def splice_index(draft: Draft, old: Index, facts: Facts, rows: np.ndarray) -> di
 
     `rows` has the row of each fact in `old`, in rising order, or -1 if it is new.
     """
-    stored, count, was = old.stored, len(old.facts), old.mentions
-    key, fresh = [stored.parts, facts.digest], np.flatnonzero(rows < 0)
-    moved = _inverse(rows, count)
-    vocabulary, touched = _grown(old, facts, fresh)
-    redone = np.union1d(fresh, moved[touched][moved[touched] >= 0])
-    before = rows.copy()
-    before[redone] = -1
-    order = before.copy()
-    order[redone] = count + np.arange(len(redone))
+    key, encoder = (
+        [old.stored.parts, facts.digest],
+        Encoder(old.checkpoint, old.encoder_fingerprint),
+    )
+    fresh, moved = np.flatnonzero(rows < 0), _inverse(rows, len(old.facts))
 
-    texts, titles = [facts.indexed(r) for r in redone], [facts.titles[r] for r in redone]
-    new = link_texts(texts, titles, vocabulary)
-    numbered = Ragged(np.arange(len(was.spans)), was.concepts.row_splits)
-    added = Ragged(len(was.spans) + np.arange(len(new.spans)), new.concepts.row_splits)
-    entries, splits = spliced(numbered, added, order)
+    def dense() -> Path:
+        known = Known(old.vectors, rows.copy())
+        known.rows[fresh] = Known.by_hash(old.vectors, old.facts.hashes, facts.hashes[fresh]).rows
+        write = partial(
+            write_vectors, text=facts.indexed, known=known, encoder=encoder, name="facts"
+        )
+        part = draft.part("fact_vectors", key, write)
+        search, vectors = old.stored.path("search"), load(part, "vectors")
+        draft.part("search", key, lambda f: update_search(f, search, moved, vectors, fresh))
+        draft.part("facts", facts.digest, facts.save)
+        return part
+
+    with ThreadPoolExecutor(1) as pool:
+        vectors = pool.submit(dense)
+        vocabulary, touched = _grown(old, facts, fresh)
+        before = np.where(np.isin(rows, touched), -1, rows)
+        linked, likeness = _relinked(old, facts, before, vocabulary)
+        write = partial(write_mentions, linked=linked, vocabulary=vocabulary, keep_order=True)
+        mentions = Mentions(draft.part("mentions", key, write))
+        draft.part("bm25", key, lambda f: write_bm25(f, mentions))
+
+        kept = np.flatnonzero(np.bincount(linked.concepts.values))  # Each concept's old number.
+        kept[kept >= len(old.mentions.names)] = -1
+        rarity, hubs = (
+            mentions.rarity.copy(),
+            int(np.count_nonzero((kept >= 0) & (kept < old.hubs))),
+        )
+        rarity[kept >= 0] = load(old.stored.path("links"), "rarity")[kept[kept >= 0]]
+        linking = Linking(mentions, old.rules, rarity, hubs)
+        followers = linking.update(old.followers, before, _inverse(before, len(old.facts)))
+        draft.part("links", key, lambda f: linking.write(f, followers))
+
+        name, named = mentions.names.__getitem__, Known(old.concept_vectors, kept)
+        concepts = draft.part(
+            "concept_vectors", key, lambda f: write_vectors(f, name, named, encoder, "concepts")
+        )
+        tables = vectors.result(), concepts
+    draft.part("likeness", key, lambda f: write_likeness(f, mentions, *tables, likeness))
+    for unchanged in ("encoder", "vocabulary"):
+        draft.keep(old.stored, unchanged)
+    return {"facts": len(facts), "concepts": len(kept), "hubs": hubs}
+
+
+def _relinked(
+    old: Index, facts: Facts, before: np.ndarray, vocabulary: Vocabulary
+) -> tuple[Linked, np.ndarray]:
+    """Link the facts with no row `before`. Also returns `likeness`, with NaN for their entries."""
+    was, redone, order = old.mentions, np.flatnonzero(before < 0).tolist(), before.copy()
+    order[redone] = len(old.facts) + np.arange(len(redone))
+    new = link_texts([*map(facts.indexed, redone)], [facts.titles[r] for r in redone], vocabulary)
+
+    def by_entry(ours: np.ndarray, added: np.ndarray) -> Ragged:
+        return spliced(
+            was.concepts._replace(values=ours), new.concepts._replace(values=added), order
+        )
+
     linked = Linked(
         spliced(was.tokens, new.tokens, order),
-        Ragged(np.concatenate([was.concepts.values, new.concepts.values])[entries], splits),
-        np.concatenate([was.spans, new.spans]).take(entries, axis=0),
+        spliced(was.concepts, new.concepts, order),
+        by_entry(was.spans, new.spans).values,
     )
-    draft.part("facts", facts.digest, facts.save)
-    part = draft.part(
-        "mentions", key, lambda f: write_mentions(f, linked, vocabulary, keep_order=True)
-    )
-    mentions = Mentions(part)
-    draft.part("bm25", key, lambda f: write_bm25(f, mentions))
-
-    kept = np.flatnonzero(np.bincount(linked.concepts.values))
-    kept[kept >= len(was.names)] = -1
-    rarity, hubs = mentions.rarity.copy(), int(np.count_nonzero((kept >= 0) & (kept < old.hubs)))
-    rarity[kept >= 0] = load(stored.path("links"), "rarity")[kept[kept >= 0]]
-    linking = Linking(mentions, old.rules, rarity, hubs)
-    draft.part(
-        "links",
-        key,
-        lambda f: linking.write(f, linking.update(old.followers, before, _inverse(before, count))),
-    )
-
-    encoder = Encoder(old.checkpoint, old.encoder_fingerprint)
-    known = Known(old.vectors, rows.copy())
-    known.rows[fresh] = Known.by_hash(old.vectors, old.facts.hashes, facts.hashes[fresh]).rows
-    vectors = draft.part(
-        "fact_vectors", key, lambda f: write_vectors(f, facts.indexed, known, encoder, "facts")
-    )
-    name, named = mentions.names.__getitem__, Known(old.concept_vectors, kept)
-    concepts = draft.part(
-        "concept_vectors", key, lambda f: write_vectors(f, name, named, encoder, "concepts")
-    )
-    likeness = np.concatenate([old.likeness, np.full(len(new.spans), np.nan, np.float32)])[entries]
-    draft.part("likeness", key, lambda f: write_likeness(f, mentions, vectors, concepts, likeness))
-
-    def search(folder: Path) -> None:
-        update_search(folder, stored.path("search"), moved, load(vectors, "vectors"), fresh)
-
-    draft.part("search", key, search)
-    for unchanged in ("encoder", "vocabulary"):
-        draft.keep(stored, unchanged)
-    return {"facts": len(facts), "concepts": len(kept), "hubs": hubs}
+    return linked, by_entry(old.likeness, np.full(len(new.spans), np.nan, np.float32)).values
 
 
 def _inverse(rows: np.ndarray, count: int) -> np.ndarray:

@@ -83,7 +83,7 @@ def remove_from_index(
         origins, wanted = Origins(old.facts, Path(index)), set(ids)
         gone, found = np.zeros(len(old.facts), bool), set()
         for column in (old.facts.ids, old.facts.passages) if ids else ():
-            rows = [row for row, key in enumerate(column) if key and key in wanted]
+            rows = column.rows_of(wanted)
             gone[rows] = True
             found |= {column[row] for row in rows}
         unknown = [f"the id {key!r}" for key in ids if key not in found]
@@ -114,9 +114,9 @@ def _settle_ids(old: Facts, reading: Reading, layout: Layout, replace: bool) -> 
     incoming = {f.passage or f.id: name for name, facts in reading.facts.items() for f in facts}
     incoming |= {f.id: name for name, facts in reading.facts.items() for f in facts}
     names, own, clashes = list(old.files), [], defaultdict(list)
-    for row, (key, passage) in enumerate(zip(old.ids, old.passages, strict=True)):
-        key = passage if passage and passage in incoming else key
-        if key in incoming and (name := names[old.origins[row]]) in layout:
+    for row in sorted({*old.ids.rows_of(incoming), *old.passages.rows_of(incoming)}):
+        key = passage if (passage := old.passages[row]) and passage in incoming else old.ids[row]
+        if (name := names[old.origins[row]]) in layout:
             if name == "" == incoming[key]:
                 own.append(row)
             elif not name or name not in reading.facts:

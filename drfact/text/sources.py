@@ -45,4 +45,7 @@ def _walk(folder: Path) -> Iterator[Path]:
         for path in paths:
             if path.name.startswith((".", "~$")) or path.name in ("__MACOSX", "Thumbs.db"):
                 continue
-            yield from _walk(path) if path.is_dir() and not path.is_symlink() else [path]
+            if path.is_dir() and not path.is_symlink():
+                yield from _walk(path)
+            elif not path.is_fifo():  # Reading a pipe would wait for ever.
+                yield path
