@@ -157,6 +157,16 @@ def test_a_table_with_no_text_column_gives_its_rows(write):
     assert (fact.text, fact.metadata["Team"]) == ("Name: Ada; Team: Teal; Note: =1+1", "Teal")
 
 
+def test_a_value_that_looks_like_a_columns_name_is_not_the_header(write):
+    found = facts_in(write("a.csv", "field,type\nage,number\nname,text\nborn,date\n"))
+    assert [fact.metadata["field"] for fact in found] == ["age", "name", "born"]
+
+
+def test_a_records_wrapped_lines_and_closing_marks_stay_with_their_sentence():
+    found = facts_in([Passage("p", "Otters eat\r\nurchins.\n\n**Owls hunt.**")])
+    assert [fact.text for fact in found] == ["Otters eat urchins.", "**Owls hunt.**"]
+
+
 def test_a_beir_folder_gives_its_corpus_alone(write, tmp_path):
     write(
         "set/corpus.jsonl", jsonl([{"_id": "d", "title": "", "text": "A.", "metadata": {"y": 1}}])

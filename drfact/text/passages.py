@@ -15,6 +15,7 @@ MAX_SENTENCE = 1000
 _SUBJECT = re.compile(r"(.{2,100}?)\s*(?:\(|, |,? (?:is|was|are|were)\b)")
 _REFERS_BACK = re.compile(r"^The\b|\b(?:[Ss]?[Hh]e|[Hh]is|[Hh]er|Its?|its|[Tt]hey|[Tt]heir)\b")
 _ASIDE = re.compile(r"\s*\([^()]*\)\s*$")
+_WRAP = re.compile(r"\r?\n(?=[ \t]*[a-z])")
 _MAY_SPLIT = re.compile(r"[^\w ,'-].")
 
 
@@ -89,10 +90,10 @@ def facts_of(passage: Passage, *, split: bool = True) -> list[Fact]:
 def _sentences(passage: Passage) -> Iterator[tuple[int, str]]:
     """Each sentence, after how many lines below the passage's first it starts."""
     text, wrapped = passage.text, passage.form == "lines"
-    flat = text.replace("\n", " ") if wrapped else text
+    flat = text.replace("\n", " ") if wrapped else _WRAP.sub(" ", text)
     whole = passage.form == "row" or not _MAY_SPLIT.search(flat)
     at, below = 0, 0
-    for piece in [flat] if whole else sentencex.segment("en", flat):
+    for piece in [flat] if whole else _segments(flat):
         if not (piece := piece.strip()):
             continue
         start = max(flat.find(piece, at), at)
@@ -101,6 +102,17 @@ def _sentences(passage: Passage) -> Iterator[tuple[int, str]]:
             yield from ((below, part) for part in textwrap.wrap(piece, MAX_SENTENCE))
         else:
             yield below, " ".join(piece.split()) if wrapped else piece
+
+
+def _segments(text: str) -> list[str]:
+    """What follows a full stop and has no word, such as a closing mark, stays with its sentence."""
+    pieces: list[str] = []
+    for piece in sentencex.segment("en", text):
+        if pieces and not any(map(str.isalnum, piece)):
+            pieces[-1] += piece
+        else:
+            pieces.append(piece)
+    return pieces
 
 
 def _subject(sentence: str) -> str:

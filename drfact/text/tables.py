@@ -101,6 +101,9 @@ def _named(head: list[Row], wanted: Collection[str], tabs: bool) -> Header | Non
         if len(first) in _HEADERLESS and _NUMBER.fullmatch(first[-1]):
             return True, _HEADERLESS[len(first)], titles
     named = [at for at, row in enumerate(head) if any(cell.lower() in wanted for cell in row[1])]
+    # Under a row that is as full, the name is only a value, as in a column of types.
+    widths = [sum(map(bool, cells)) for _, cells in head]
+    named = [at for at in named if widths[at] > max(widths[:at], default=0) or max(widths) == 1]
     # A title such as "Question" may stand above the real header.
     at = next((at for at in named if at == titles), named[0] if named else None)
     return None if at is None else (True, _filled(head[at][1]), at + 1)
