@@ -103,6 +103,9 @@ class Engine(Method):
 
         return self._answer(question, read, 1, **options)
 
+    def warm(self) -> None:
+        self.ask("What is first?", hops=self.model.config.hops)  # Else it might stop early.
+
     def _ask(self, questions: list[str], top: int, hops: int | None) -> list[Result]:
         return self.ask(questions, top=top, hops=hops)
 

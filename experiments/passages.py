@@ -6,7 +6,6 @@ passages and over the sentences that drfact indexes.
 
 import argparse
 import json
-import time
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -73,15 +72,14 @@ def measure(
 ) -> dict:
     questions = [question for question, _ in labelled]
     items = [(str(n), p["text"], p["title"] * titled) for n, p in enumerate(corpus)]
-    start = time.perf_counter()
     build_index([Passage(n, text, title=title) for n, text, title in items], out / "sentences")
-    figures = {"passages": len(corpus), "seconds": round(time.perf_counter() - start, 1)}
+    figures = {"passages": len(corpus)}
     build_index([Fact(n, text, title=title) for n, text, title in items], out / "whole")
     for unit in ("whole", "sentences"):
         for name, rankings in peers(out / unit, questions, len(corpus)).items():
             figures[f"{name}, {unit}"] = recall(rankings, labelled)
     engine = Engine(out / "sentences")
-    runs = [(f"{hops} hops", engine, hops) for hops in (1, 2, 3)] + [("default", engine, None)]
+    runs = [(f"{hops} hops", engine, hops) for hops in (1, 2, 3)]
     if model:
         runs.append(("trained", Engine(engine.index, model), None))
     for name, system, hops in runs:
@@ -93,7 +91,7 @@ def measure(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", required=True, type=Path, help="with musique/ and 2wiki/")
-    parser.add_argument("--out", required=True, type=Path, help="a new folder for the indices")
+    parser.add_argument("--out", required=True, type=Path, help="a folder for the indices")
     parser.add_argument("--model", type=Path, help="a trained model to score too")
     options = parser.parse_args()
     (first, questions), second = musique(options.data), wiki(options.data)

@@ -14,7 +14,7 @@ from drfact import open_method
 from drfact.evaluation.questions import read_questions
 
 COLD_RUNS = 3
-SECONDS = 3  # For single questions, which are taken in a fixed random order.
+SECONDS = 2  # For single questions, which are taken in a fixed random order.
 
 
 def seconds(work: Callable[[], object]) -> float:

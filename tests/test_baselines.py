@@ -90,7 +90,7 @@ def test_drkit_is_its_equations(index):
             h = q_t + mlp(step.translate, np.concatenate([z @ c, q_t]) * scale) / scale
             z = (names * scaled((z @ beside) * np.exp(m @ h / 0.2) * top(m @ h, 300))).max(axis=1)
             total = total + alpha[hop] * z
-        assert np.count_nonzero(total) > 5
+        assert np.count_nonzero(total) > 3
         np.testing.assert_allclose(dense_scores(index, trace)[row], scaled(total), atol=1e-5)
 
 

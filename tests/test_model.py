@@ -65,11 +65,10 @@ def test_the_paper_preset_is_the_papers_equations(indices):
         np.testing.assert_allclose(dense_scores(index, trace)[row], scaled(a), atol=1e-5)
 
 
-def test_a_default_hop_is_a_product_with_s(indices, monkeypatch):
+def test_a_default_hop_is_a_product_with_s(indices):
     """With only the terms for cover and for h, a hop is (F . S) times each follower's factor."""
     index = indices["default"]
-    monkeypatch.setattr(index.mentions, "named", np.zeros_like(index.mentions.named))
-    wide = {"dense_facts": 251, "sources": 251, "beam": 2048, "self_follow": 1.0}
+    wide = {"dense_facts": 251, "sources": 251, "beam": 2048, "self_follow": 1.0, "names": False}
     model = SavedModel.untrained(index, replace(random_model(index)[0].config, **wide))
     network = model.network()
     follow = network.heads.follows[0]
@@ -173,8 +172,11 @@ def test_eager_compiled_exported_and_reloaded_models_agree(indices, preset, tmp_
 def test_each_question_stops_at_the_hop_that_it_gives_no_weight(indices):
     index = indices["default"]
     model, network = random_model(index, hops=3)
-    network.heads.query.hops.bias.assign([0, -3.3, -3.5, 0, 0, 0])
     driver, questions = eager(index, model, network), prepared(index, model, QUESTIONS)
+    layer = network.heads.query.hops
+    logits = driver.run(questions, 1).question["hop_weights"].numpy()
+    shift = np.log(0.03) - np.quantile(logits - logits[:, :1], 0.3, axis=0)
+    layer.bias.assign(layer.bias.numpy() + shift * (np.arange(6) > 0))
     trace = driver.run(questions, None)
     alpha = np.exp(trace.question["hop_weights"].numpy())
     depths = np.cumprod(alpha[:, :3] >= 0.03 * alpha[:, :1], axis=1).sum(axis=1)

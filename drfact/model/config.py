@@ -25,6 +25,7 @@ class ModelConfig:
     concepts: int = setting(1280, 1, 65536, "distinct concepts read out")
     hidden: int = setting(64, 1, 1024, "width of the scoring networks")
     soft_match: bool = setting(False, 0, 1, "also match words by meaning (default preset)")
+    names: bool = setting(False, 0, 1, "favour titles and proper names (default preset)")
     read_chains: bool = setting(False, 0, 1, "a re-ranker reads each answer's chain too")
 
     def __post_init__(self) -> None:
@@ -37,7 +38,7 @@ class ModelConfig:
 
 
 PRESETS = {
-    "default": ModelConfig(soft_match=True),
+    "default": ModelConfig(soft_match=True, names=True),
     # The paper's T = 3 counts the steps after the first facts.
     "paper": ModelConfig(
         "paper",

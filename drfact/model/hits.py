@@ -17,6 +17,7 @@ from drfact.results import Hit, Step
 
 REPEATED_WORDS = 4.0  # Off a log-weight, for the whole of a question's wording.
 BRANCH = 0.7  # Likewise, for each hit already reached from the same start.
+DEPTH = 4.0  # And for each fact after a chain's second, since each link may be a wrong turn.
 
 
 def hits(
@@ -39,6 +40,7 @@ def _choose(
     lengths = (chains >= 0).sum(axis=1)
     weights = np.concatenate([np.asarray(beam.log_weights)[row] for beam in trace.beams])
     weights = np.where(lengths > 0, weights - np.logaddexp.reduce(weights), -np.inf)
+    weights -= DEPTH * np.maximum(lengths - 2, 0)
     starts = chains[np.arange(len(chains)), lengths - 1]
     place_of = {fact: place for place, fact in enumerate(first.ids[row].tolist())}
     places = [place_of.get(fact, 0) for fact in starts.tolist()]

@@ -60,7 +60,7 @@ class DefaultDriver(Driver):
             facts=vectors_of(index.vectors, ids),
             matches=matches,
             features=features,
-            prior=start_prior(self.tables, asked, ids),
+            prior=start_prior(self.tables, asked, ids) * np.float32(config.names),
             mask=mask_of(ids),
         )["log_weights"]
         untravelled = np.full_like(ids, -1), np.zeros(ids.shape, np.float32)
@@ -75,7 +75,8 @@ class DefaultDriver(Driver):
         flat = ids.reshape(len(ids), -1)
         matches, fact_features = describe_facts(self.tables, asked, flat)
         bridges, link_features = describe_links(self.tables, asked, sources, ids)
-        prior = follow_prior(self.tables, asked, sources, ids) * np.float32(FADE ** (hop - 1))
+        prior = follow_prior(self.tables, asked, sources, ids)
+        prior *= config.names * FADE ** (hop - 1)
         weights = backend.run(
             "follow",
             hop,
