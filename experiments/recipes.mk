@@ -3,7 +3,7 @@
 #   QUESTIONS   OpenCSR's folder, with ARC/, OBQA/ and QASC/
 #   ARC         ARC's training files in AI2's JSONL, which are converted and learned too
 #   QASC        QASC questions with their gold facts, for the measure of chains
-#   RERANK_TOP  answers that the re-ranker reads; the paper's 500 wants a GPU
+#   RERANK_TOP  answers that a re-ranker reads; the paper's 500 wants a GPU
 # Finished steps are skipped, an interrupted one resumes, and `make -j2` runs two at once.
 QUESTIONS ?= $(DATA)/opencsr
 MODELS ?= models
@@ -60,11 +60,11 @@ $(RUNS)/$(1).jsonl: $(call index,$(2)) $(if $(3),$(call model,$(3)))
 	$(DRFACT) evaluate $$(SYSTEM_$(1)) --data $(DEV) --out $$@ --json > $$(@:.jsonl=.json)
 endef
 
-# $(call trained,NAME,INDEX,INIT,OPTIONS) trains a model, and scores it.
+# $(call trained,NAME,INDEX,INIT,OPTIONS,SCORING) trains a model, and scores it.
 define trained
 $(call model,$(1)): $(call index,$(2)) $(if $(3),$(call model,$(3))) $(ARC_TRAIN)
 	$(DRFACT) train --index $$(<D) --out $$(@D) $(if $(3),--init $(MODELS)/$(3)) $(4) && touch $$@
-$(call scored,$(1),$(2),$(1))
+$(call scored,$(1),$(2),$(1),$(5))
 endef
 
 $(eval $(call scored,bm25,default,,--method bm25))
@@ -79,15 +79,16 @@ $(eval $(call trained,drkit,drkit,,--method drkit $(LABELS)))
 $(eval $(call trained,paper,paper,,$(LABELS)))
 $(eval $(call trained,paper-cloze,paper,,--hops 1))
 $(eval $(call trained,paper-both,paper,paper-cloze,--hops 4 $(LABELS)))
-$(eval $(call trained,cloze,default))
+$(eval $(call trained,cloze,default,,,--hops 3))
 $(eval $(call trained,default,default,cloze,$(LABELS)))
 $(eval $(call scored,default-1-hop,default,default,--hops 1))
 $(eval $(call scored,default-3-hops,default,default,--hops 3))
 
 # Ablations, and the stronger encoder: one epoch, and no cloze questions first.
-# The paper's depth counts the steps after the first facts.
+# All hops are forced. The paper's depth counts the steps after the first facts.
 
-ablated = $(eval $(call trained,$(1)-$(2),$(1),,--epochs 1 $(3) $(LABELS)))
+ablated = $(eval $(call trained,$(1)-$(2),$(1),,--epochs 1 $(3) $(LABELS),\
+	$(if $(filter --hops,$(3)),$(3),$(if $(filter default,$(1)),--hops 3))))
 $(foreach depth,1 2 3,$(call ablated,default,depth-$(depth),--hops $(depth)))
 $(call ablated,paper,depth-1,--hops 2)
 $(call ablated,paper,depth-2,--hops 3)
@@ -96,7 +97,6 @@ $(foreach preset,default paper,\
 	$(call ablated,$(preset),no-evidence,--evidence-weight 0 --search-weight 0)\
 	$(call ablated,$(preset),no-self-following,--self-follow 1))
 $(call ablated,strong,depth-1,--hops 1)
-$(eval $(call scored,strong-untrained,strong))
 
 # Re-rankers. Each learns from the answers of trained `default`.
 

@@ -27,7 +27,6 @@ OTHERS = {
     "default+reader": "`default` + re-ranker that reads chains",
     "default-depth-1": "one hop, MiniLM-L6",
     "strong-depth-1": "one hop, MiniLM-L12",
-    "strong-untrained": "`default`, untrained, MiniLM-L12",
 }
 MAIN = ("bm25", "dpr", "drkit", "paper", "default")
 

@@ -1,4 +1,4 @@
-"""Write the results page from the runs of `make experiments`."""
+"""Write the results page from the runs of `make experiments` that have finished."""
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -27,7 +27,6 @@ DIFFERENCES = (
     ("paper", "dpr"),
     ("dpr", "dense"),
     ("strong-depth-1", "default-depth-1"),
-    ("strong-untrained", "untrained"),
 )
 ABLATIONS = {
     "depth-3": "depth 3",
@@ -61,6 +60,9 @@ def scores(rows: dict[str, Any]) -> str:
 
 
 def sections(runs: Path) -> Iterator[str]:
+    def done(*names: str) -> bool:
+        return all((runs / f"{name}.jsonl").exists() for name in names)
+
     def gap(first: str, second: str, *metrics: str) -> list[str]:
         found = compare(runs / f"{first}.jsonl", runs / f"{second}.jsonl")["mean"]
         return [cell(found[metric], interval=True, sign="+") for metric in metrics]
@@ -69,7 +71,9 @@ def sections(runs: Path) -> Iterator[str]:
         return [cell(read(runs, name)["mean"][metric]) for metric in metrics]
 
     yield "## Mean of the sets\n"
-    yield scores({name: read(runs, name)["mean"] for name in LABELS if "+" not in name})
+    yield scores(
+        {name: read(runs, name)["mean"] for name in LABELS if "+" not in name and done(name)}
+    )
     sets = read(runs, "bm25")["sets"]
     names = [entry["name"].partition("/")[0] for entry in sets]
     for at, entry in enumerate(sets):
@@ -84,7 +88,7 @@ def sections(runs: Path) -> Iterator[str]:
     yield "## Differences\n"
     yield table(
         ["first minus second", *map(heading, key)],
-        ([f"{LABELS[a]} − {LABELS[b]}", *gap(a, b, *key)] for a, b in DIFFERENCES),
+        ([f"{LABELS[a]} − {LABELS[b]}", *gap(a, b, *key)] for a, b in DIFFERENCES if done(a, b)),
     )
 
     yield "## With a re-ranker\n"
@@ -99,6 +103,7 @@ def sections(runs: Path) -> Iterator[str]:
             ]
             for name in (*(f"{base}+reranker" for base in MAIN), "default+reader")
             for base in [name.partition("+")[0]]
+            if done(name)
         ),
     )
 
@@ -115,6 +120,7 @@ def sections(runs: Path) -> Iterator[str]:
             )
             for preset in ("default", "paper")
             for name, label in ABLATIONS.items()
+            if done(f"{preset}-{name}")
         ),
     )
 

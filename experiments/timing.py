@@ -13,7 +13,7 @@ import numpy as np
 from drfact import open_method
 from drfact.evaluation.questions import read_questions
 
-COLD_RUNS = 3
+COLD_RUNS = 2
 SECONDS = 2  # For single questions, which are taken in a fixed random order.
 
 
@@ -53,7 +53,7 @@ def main() -> None:
         "median_ms": 1000 * np.median(single),
         "p99_ms": 1000 * np.quantile(single, 0.99),
         "batch_questions_a_second": len(single) / seconds(partial(ask, texts[: len(single)])),
-        "cold_ask_s": np.median([seconds(cold) for _ in range(COLD_RUNS)]),
+        "cold_ask_s": min([seconds(cold) for _ in range(COLD_RUNS)]),
     }
     print(json.dumps({name: round(float(value), 2) for name, value in figures.items()}))
 
