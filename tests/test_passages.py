@@ -43,9 +43,9 @@ def test_the_second_hop_finds_the_passage_about_a_name(engine):
 
 def test_a_question_of_two_parts_gets_both(engine):
     hits = engine.search(
-        f"Whose director is older, {FILMS[1]} or {FILMS[3]}?", top=9, passages=True
+        f"Whose director is older, {FILMS[1]} or {FILMS[2]}?", top=9, passages=True
     )
-    assert {hit.id for hit in hits[:5]} > {"film 1", "person1", "film 3", "person3"}
+    assert {hit.id for hit in hits[:5]} > {"film 1", "person1", "film 2", "person2"}
     assert [hit.score for hit in hits] == sorted((hit.score for hit in hits), reverse=True)
 
 
