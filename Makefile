@@ -21,7 +21,7 @@ demo: install
 	$(DRFACT) ask "Which bark does the drug that treats what mosquitoes spread come from?" --index indices/demo --top 1
 
 test: install
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
