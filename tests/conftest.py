@@ -1,4 +1,5 @@
 import os
+import random
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,11 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 @pytest.fixture(scope="session", autouse=True)
 def cache(tmp_path_factory):
     os.environ["DRFACT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    random.seed(0)  # Keras draws the seeds of its initialisers from here.
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,5 @@
 import json
+import random
 import re
 import string
 from dataclasses import replace
@@ -79,6 +80,7 @@ def make_encoder(folder, seed=0):
 def random_model(index, **settings):
     """A model whose heads are all away from their starting values, and its network."""
     model = SavedModel.untrained(index, replace(PRESETS[index.preset], **settings))
+    random.seed(0)  # For fixtures too, which run before `seeded`.
     network, generator = model.network(), np.random.default_rng(0)
     for weight in network.heads.weights:
         weight.assign(weight.numpy() + generator.normal(0, 0.05, weight.shape).astype("float32"))
