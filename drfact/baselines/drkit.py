@@ -8,12 +8,11 @@ A joins a concept to the other mentions of each fact that has it. The answer is 
 under weights from q. Each Mt is scaled to sum to 1.
 """
 
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
-import numba
 import numpy as np
 
+from drfact.compiled import compiled
 from drfact.engine import Engine
 from drfact.errors import DrFactError
 from drfact.index.arrays import vectors_of
@@ -22,7 +21,7 @@ from drfact.model import ABSENT
 from drfact.model.backends import Tensor
 from drfact.model.candidates import distinct
 from drfact.model.driver import Beam, Driver, Question, best, extended, mask_of
-from drfact.model.questions import Asked, Prepared
+from drfact.model.questions import Asked
 from drfact.model.tables import Tables, mark, picked
 
 _NONE = np.int32(-1)
@@ -39,7 +38,7 @@ def require_mention_vectors(index: Index) -> None:
 class DrKITDriver(Driver):
     """A beam holds mentions, each as a chain that ends in the mention's fact."""
 
-    def query(self, encoded: Question, questions: Sequence[Prepared]) -> Question:
+    def query(self, encoded: Question, asked: Asked) -> Question:
         return self.backend.run("query", vector=encoded["vector"])
 
     def entries(self, beam: Beam) -> np.ndarray:
@@ -99,7 +98,7 @@ class DrKITDriver(Driver):
         return Beam(chains, result, facts, result, mentions=hits, aim=h)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _beside(
     tables: Tables, sources: np.ndarray, weights: np.ndarray, facts: np.ndarray, hits: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -101,12 +101,20 @@ def quantise(model: onnx.ModelProto) -> onnx.ModelProto:
             continue
         x, w = node.input
         if x not in scaled:
+            if not scaled:
+                nodes += [
+                    helper.make_node("Shape", [x], ["rows"], end=1),
+                    helper.make_node("Expand", ["zero", "rows"], ["zeros"]),
+                ]
             scaled.add(x)
             nodes += [
                 helper.make_node("Abs", [x], [f"{x}/abs"]),
                 helper.make_node("ReduceMax", [f"{x}/abs", "last_axis"], [f"{x}/peak"]),
-                helper.make_node("Div", [x, f"{x}/peak"], [f"{x}/unit"]),
-                helper.make_node("QuantizeLinear", [f"{x}/unit", "step", "zero"], [f"{x}/int"]),
+                helper.make_node("Squeeze", [f"{x}/peak", "last_axis"], [f"{x}/peaks"]),
+                helper.make_node("Mul", [f"{x}/peaks", "step"], [f"{x}/steps"]),
+                helper.make_node(
+                    "QuantizeLinear", [x, f"{x}/steps", "zeros"], [f"{x}/int"], axis=0
+                ),
             ]
         matrix = numpy_helper.to_array(stored.pop(w))
         scale = np.maximum(np.abs(matrix).max(axis=0), np.float32(1e-12)) / 127

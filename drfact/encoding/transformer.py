@@ -10,7 +10,7 @@ import numpy as np
 import safetensors.numpy
 
 from drfact.encoding.checkpoint import WEIGHTS, Checkpoint
-from drfact.encoding.framework import keras, ops
+from drfact.encoding.framework import keras, ops, tf
 from drfact.errors import DrFactError
 
 Tensor = Any
@@ -218,8 +218,8 @@ class Transformer(keras.layers.Layer):
 
 
 def rows(table: Tensor, ids: Tensor) -> Tensor:
-    """`table[ids]` along the first axis, for ids that are not negative."""
-    return ops.take(table, ids, axis=0)
+    """`table[ids]`, for ids that are not negative. `ops.take` would spend time on those."""
+    return tf.gather(table, ids)
 
 
 def _plain(name: str) -> str:

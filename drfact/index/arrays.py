@@ -5,8 +5,9 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-import numba
 import numpy as np
+
+from drfact.compiled import compiled
 
 
 def save(folder: Path, **arrays: np.ndarray) -> None:
@@ -64,7 +65,7 @@ class Ragged(NamedTuple):
         return np.repeat(np.arange(len(self.row_splits) - 1, dtype=np.int32), self.lengths)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def gather_rows(table: Ragged, rows: np.ndarray) -> Ragged:
     """`tf.gather` on a ragged table, for NumPy. Row -1 is empty."""
     splits = np.zeros(len(rows) + 1, np.int64)
@@ -92,7 +93,7 @@ def spliced(old: Ragged, new: Ragged, rows: np.ndarray) -> Ragged:
     )
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _row_hashes(table: Ragged) -> np.ndarray:
     hashes = np.zeros(len(table.row_splits) - 1, np.int64)
     for row in range(len(hashes)):

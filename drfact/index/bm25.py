@@ -2,14 +2,15 @@
 
 from pathlib import Path
 
-import numba
 import numpy as np
 
+from drfact.compiled import compiled
 from drfact.index.arrays import Ragged, load, save
 from drfact.index.heap import offer, ranked
 from drfact.index.mentions import Mentions, rarity
 
 K1, B = 1.2, 0.75
+_BLOCK = 8192  # Facts that are scored together, so that their totals stay in the nearest cache.
 
 
 def write_bm25(folder: Path, mentions: Mentions) -> None:
@@ -47,7 +48,7 @@ class BM25:
         return _search(terms, *self.postings, self._weights, self.allowed, self._facts, k)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _search(
     terms: np.ndarray,
     facts: np.ndarray,
@@ -59,19 +60,29 @@ def _search(
 ) -> tuple[np.ndarray, np.ndarray]:
     ids = np.full((len(terms), k), -1, np.int32)
     scores = np.zeros((len(terms), k), np.float32)
-    totals = np.zeros(n, np.float32)
-    for row in range(len(terms)):
+    totals, entering = np.zeros(_BLOCK, np.float32), np.empty(_BLOCK, np.uint32)
+    for row in range(len(terms) if k else 0):
         asked = terms[row][terms[row] >= 0]
-        for term in asked:
-            for at in range(splits[term], splits[term + 1]):
-                totals[facts[at]] += weights[at]
-        size, best, best_scores = 0, ids[row], scores[row]
-        for term in asked:
-            for at in range(splits[term], splits[term + 1]):
-                fact = facts[at]
-                enters = totals[fact] > 0 and (size < k or totals[fact] >= best_scores[0])
-                if enters and (not len(allowed) or allowed[fact]):
-                    size = offer(best, best_scores, size, fact, totals[fact])
-                totals[fact] = 0
+        cursors, ends = splits[asked], splits[asked + 1]
+        size, best, best_scores, bar = 0, ids[row], scores[row], np.float32(0)
+        for first in range(0, n, _BLOCK):
+            count = 0
+            for term in range(len(asked)):
+                at, end = np.uint64(cursors[term]), np.uint64(ends[term])
+                while at < end and facts[at] < first + _BLOCK:
+                    place = np.uint32(facts[at] - first)
+                    before = totals[place]
+                    totals[place] = after = before + weights[at]
+                    if after > bar and before <= bar:
+                        entering[count] = place
+                        count += 1
+                    at += np.uint64(1)
+                cursors[term] = at
+            for place in entering[:count]:
+                if not len(allowed) or allowed[first + place]:
+                    size = offer(best, best_scores, size, first + place, totals[place])
+            totals[:] = 0
+            if size == k:
+                bar = best_scores[0]
         ranked(best, best_scores, size)
     return ids, scores

@@ -15,6 +15,7 @@ from drfact.index.arrays import Ragged, Strings, load, save, spliced
 from drfact.text.passages import Fact, with_title
 
 COLUMNS = ("ids", "texts", "titles", "passages", "details")
+_JSON = json.JSONDecoder()
 
 # For each file's name, its absolute path and its path from the index, or None if unknown.
 Files = dict[str, list[str] | None]
@@ -104,9 +105,13 @@ class Facts:
         return len(self.ids)
 
     def __getitem__(self, row: int) -> Fact:
-        source, metadata, *place = json.loads(self.details[row])
+        source, metadata, *place = self.details_of(row)
         labels = self.titles[row], self.passages[row]
         return Fact(self.ids[row], self.texts[row], source, metadata, *labels, *place)
+
+    def details_of(self, row: int) -> list[Any]:
+        """Source, metadata, page and line. Format 1 stored only the first two."""
+        return [*_JSON.raw_decode(self.details[row])[0], None, None][:4]
 
     def indexed(self, row: int) -> str:
         """The text, after its title."""

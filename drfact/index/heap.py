@@ -1,15 +1,16 @@
 """Keep the best k of a stream, for compiled loops. Of equal scores the smaller id is better."""
 
-import numba
 import numpy as np
 
+from drfact.compiled import compiled, inlined
 
-@numba.njit(cache=True, nogil=True, inline="always")
+
+@inlined
 def _worse(score: float, item: int, other_score: float, other: int) -> bool:
     return score < other_score or (score == other_score and item > other)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _sink(ids: np.ndarray, scores: np.ndarray, size: int, item: int, score: float) -> None:
     """Put an item in place of the root, which is the worst."""
     at = 0
@@ -26,7 +27,7 @@ def _sink(ids: np.ndarray, scores: np.ndarray, size: int, item: int, score: floa
     ids[at], scores[at] = item, score
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def offer(ids: np.ndarray, scores: np.ndarray, size: int, item: int, score: float) -> int:
     """Add an item to a heap of `size` and room for `len(ids)`. Return the new size."""
     if size == len(ids):
@@ -41,10 +42,24 @@ def offer(ids: np.ndarray, scores: np.ndarray, size: int, item: int, score: floa
     return size + 1
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def ranked(ids: np.ndarray, scores: np.ndarray, size: int) -> None:
     """Sort a heap in place, best first."""
     for last in range(size - 1, 0, -1):
         item, score = ids[last], scores[last]
         ids[last], scores[last] = ids[0], scores[0]
         _sink(ids, scores, last, item, score)
+
+
+@compiled
+def largest(scores: np.ndarray, count: int) -> np.ndarray:
+    """int32 (rows, at most `count`): the places of each row's largest values, largest first."""
+    count = min(count, scores.shape[1])
+    places, values = np.empty((len(scores), count), np.int32), np.empty(count, np.float32)
+    for row in range(len(scores)):
+        size, best = 0, places[row]
+        for place in range(scores.shape[1]):
+            if size < count or scores[row, place] > values[0]:
+                size = offer(best, values, size, place, scores[row, place])
+        ranked(best, values, size)
+    return places

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
+from drfact.compiled import compiled, inlined
 from drfact.encoding.runtime import in_parallel
 from drfact.index.arrays import Ragged, save, splits_of
 from drfact.index.heap import offer, ranked
@@ -46,13 +46,13 @@ LINK_RULES = {
 }
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@inlined
 def may_follow(shared: Any, own: Any, theirs: Any, new_concepts: int) -> Any:
     """The rules, on numbers or on arrays of them."""
     return (shared >= 1) & (shared < own) & (theirs - shared >= new_concepts)
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@inlined
 def bridge_strength(rarity: float, subject: int, nested: bool) -> float:
     """A rare concept is a good bridge, the more so to a fact that is about it."""
     return rarity + 0.15 * subject - 0.1 * nested
@@ -114,19 +114,19 @@ class Linking:
         save(folder, rarity=self.rarity)
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
-def names_a_title(spans: np.ndarray, entry: int) -> bool:
+@inlined
+def names_a_title(subject: int, nested: int) -> bool:
     """Whether this mention leads to facts that have it as their title, as a link would."""
-    return bool(spans[entry, NESTED] == 0 and spans[entry, SUBJECT] != TITLE)
+    return (nested == 0) & (subject != TITLE)
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@inlined
 def _strength(tables: _Tables, entry: int) -> np.float32:
     rarity, spans = tables.rarity[tables.concepts.values[entry]], tables.spans
     return np.float32(bridge_strength(rarity, spans[entry, SUBJECT], spans[entry, NESTED]))
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _by_posting(tables: _Tables) -> tuple[np.ndarray, np.ndarray]:
     concepts, ends = tables.concepts.values, tables.postings.row_splits.copy()
     strength, titled = np.empty(len(concepts), np.float32), np.empty(len(concepts), np.bool_)
@@ -137,7 +137,7 @@ def _by_posting(tables: _Tables) -> tuple[np.ndarray, np.ndarray]:
     return strength, titled
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _rows(
     facts: np.ndarray, tables: _Tables, strength: np.ndarray, titled: np.ndarray, sizes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -152,7 +152,8 @@ def _rows(
         for entry in range(concepts.row_splits[fact], concepts.row_splits[fact + 1]):
             concept, bonus = (
                 concepts.values[entry],
-                _TITLE_LINK * np.float32(names_a_title(spans, entry)),
+                _TITLE_LINK
+                * np.float32(names_a_title(spans[entry, SUBJECT], spans[entry, NESTED])),
             )
             if concept < hubs:
                 continue
@@ -176,7 +177,7 @@ def _rows(
     return values[:filled].copy(), counts
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _score(tables: _Tables, fact: int, other: int) -> float:
     """What `_rows` gives one pair, to the bit, or minus infinity if the rules bar it."""
     concepts, splits = tables.concepts
@@ -185,7 +186,8 @@ def _score(tables: _Tables, fact: int, other: int) -> float:
         for theirs in range(splits[other], splits[other + 1]):
             if concepts[entry] == concepts[theirs] and concepts[entry] >= tables.hubs:
                 leads = (
-                    names_a_title(tables.spans, entry) and tables.spans[theirs, SUBJECT] == TITLE
+                    names_a_title(tables.spans[entry, SUBJECT], tables.spans[entry, NESTED])
+                    and tables.spans[theirs, SUBJECT] == TITLE
                 )
                 total += _strength(tables, theirs) + _TITLE_LINK * np.float32(leads)
                 shared += 1
@@ -195,7 +197,7 @@ def _score(tables: _Tables, fact: int, other: int) -> float:
     return np.float64(total) if tables.by_rarity else np.float64(size - shared)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _stale(tables: _Tables, old: Ragged, before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """The facts that are new, that lost a follower, or among whose followers a new one belongs."""
     stale = before < 0
@@ -209,7 +211,7 @@ def _stale(tables: _Tables, old: Ragged, before: np.ndarray, after: np.ndarray) 
     return stale
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _mark_displaced(
     tables: _Tables, old: Ragged, before: np.ndarray, after: np.ndarray, new: int, stale: np.ndarray
 ) -> None:
@@ -231,7 +233,7 @@ def _mark_displaced(
                 stale[fact] = score > bar or (score == bar and new < last)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _merged(
     old: Ragged, before: np.ndarray, after: np.ndarray, stale: np.ndarray, built: Ragged
 ) -> Ragged:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from drfact.encoding.framework import keras, ops
+from drfact.encoding.framework import keras, ops, tf
 from drfact.encoding.transformer import Tensor, dense, rows
 from drfact.model import ABSENT
 
@@ -45,7 +45,9 @@ class Mlp(keras.layers.Layer):
         self.built = True
 
     def call(self, x: Tensor, shift: Tensor = 0.0) -> Tensor:
-        return self.outer(ops.relu(self.inner(x) + shift))
+        # `ops.matmul` would flatten and transpose `x`, which an exported graph pays for.
+        hidden = ops.relu(tf.matmul(x, self.inner.kernel) + (self.inner.bias + shift))
+        return tf.matmul(hidden, self.outer.kernel) + self.outer.bias
 
 
 class Scorer(keras.layers.Layer):
@@ -68,4 +70,4 @@ class Scorer(keras.layers.Layer):
 
     def call(self, features: Tensor, context: Tensor) -> Tensor:
         change = self.network(features, ops.expand_dims(self.conditioner(context), 1))
-        return ops.squeeze(ops.matmul(features, self.linear * 4.0) + change, -1)
+        return ops.squeeze(tf.matmul(features, self.linear * 4.0) + change, -1)

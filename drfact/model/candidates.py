@@ -1,13 +1,14 @@
 """Compiled loops that list the facts of a hop and describe them for the stages."""
 
-import numba
 import numpy as np
 
+from drfact.compiled import compiled, prefetch
 from drfact.index.arrays import Ragged
-from drfact.index.links import bridge_strength
+from drfact.index.links import bridge_strength, names_a_title
 from drfact.index.mentions import END, NESTED, START, SUBJECT
+from drfact.model.names import worth
 from drfact.model.questions import Asked
-from drfact.model.tables import Tables, entry_of, mark
+from drfact.model.tables import Tables, mark
 
 FACT_FEATURES = ("length", "concepts", "explained", "subject_asked", "phrase_asked", "word_pairs")
 LINK_FEATURES = (
@@ -17,7 +18,7 @@ LINK_FEATURES = (
 _FACT_COUNT, _LINK_COUNT = len(FACT_FEATURES), len(LINK_FEATURES)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def distinct(ids: np.ndarray, hidden: np.ndarray) -> np.ndarray:
     """`ids` (batch, facts) with repeats and each row's hidden facts replaced by -1."""
     ids = ids.copy()
@@ -30,38 +31,59 @@ def distinct(ids: np.ndarray, hidden: np.ndarray) -> np.ndarray:
     return ids
 
 
-@numba.njit(cache=True, nogil=True)
-def describe_facts(tables: Tables, asked: Asked, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which terms each fact holds, uint8 (batch, facts, terms), and its `FACT_FEATURES`."""
+@compiled
+def _load_ahead(tables: Tables, facts: np.ndarray) -> None:
+    """Facts lie far apart in memory. Asked for together, their rows arrive together."""
+    tokens, token_splits, spans = tables.tokens, tables.token_splits, tables.spans
+    concepts, concept_splits, likeness = tables.concepts, tables.concept_splits, tables.likeness
+    for fact in facts:
+        prefetch(token_splits, fact)
+        prefetch(concept_splits, fact)
+    for fact in facts:
+        prefetch(tokens, token_splits[fact])
+        prefetch(tokens, token_splits[fact + 1] - 1)
+        prefetch(concepts, concept_splits[fact])
+        prefetch(spans, concept_splits[fact])
+        prefetch(likeness, concept_splits[fact])
+
+
+@compiled
+def describe_facts(tables: Tables, asked: Asked, ids: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Which terms each fact holds, uint8 (batch, facts, terms), its `FACT_FEATURES`, and the
+    `worth` of a title or name in it that is a phrase of the question."""
+    concepts, concept_splits, spans, _, rarity, tokens, token_splits, term_rarity, _, named = tables
     matches = np.zeros((*ids.shape, asked.terms.shape[1]), np.uint8)
     features = np.zeros((*ids.shape, _FACT_COUNT), np.float32)
-    term_place = np.zeros(len(tables.term_rarity), np.int8)
-    is_asked = np.zeros(len(tables.rarity), np.uint8)
+    prior, phrases = np.zeros(ids.shape, np.float32), asked.phrases
+    term_place, asked_place = np.zeros(len(term_rarity), np.int8), np.zeros(len(rarity), np.uint8)
     for row in range(len(ids)):
+        _load_ahead(tables, ids[row])
         mark(term_place, asked.terms[row], True)
-        mark(is_asked, asked.concepts[row], True)
+        mark(asked_place, asked.concepts[row], True)
         for place in range(ids.shape[1]):
             fact = ids[row, place]
             if fact < 0:
                 continue
             mass, explained, subject, phrase, word_pairs, previous = 0.0, 0.0, 0.0, 0.0, 0, 0
-            for at in range(tables.token_splits[fact], tables.token_splits[fact + 1]):
-                term = tables.tokens[at]
-                slot = term_place[term]
-                mass += tables.term_rarity[term]
+            for at in range(token_splits[fact], token_splits[fact + 1]):
+                slot, weight = term_place[tokens[at]], term_rarity[tokens[at]]
+                mass += weight
                 if slot:
                     matches[row, place, slot - 1] = 1
-                    explained += tables.term_rarity[term]
-                    word_pairs += previous > 0 and slot == previous + 1
+                    explained += weight
+                    word_pairs += (previous > 0) & (slot == previous + 1)
                 previous = slot
-            first, end = tables.concept_splits[fact], tables.concept_splits[fact + 1]
+            first, end = concept_splits[fact], concept_splits[fact + 1]
             for entry in range(first, end):
-                concept = tables.concepts[entry]
-                if is_asked[concept]:
-                    if tables.spans[entry, SUBJECT]:
-                        subject = max(subject, tables.rarity[concept])
-                    if tables.spans[entry, END] - tables.spans[entry, START] > 1:
-                        phrase = max(phrase, tables.rarity[concept])
+                concept = concepts[entry]
+                if not asked_place[concept]:
+                    continue
+                rare, role = rarity[concept], spans[entry, SUBJECT]
+                subject = max(subject, rare * (role > 0))
+                phrase = max(phrase, rare * (spans[entry, END] - spans[entry, START] > 1))
+                if phrases[row, asked_place[concept] - 1] >= 0:
+                    value = worth(rare, named[concept], role, spans[entry, NESTED])
+                    prior[row, place] = max(prior[row, place], value)
             features[row, place, 0] = np.sqrt(mass) / 2
             features[row, place, 1] = np.sqrt(end - first) / 2
             features[row, place, 2] = explained / (mass + 1e-6)
@@ -69,78 +91,90 @@ def describe_facts(tables: Tables, asked: Asked, ids: np.ndarray) -> tuple[np.nd
             features[row, place, 4] = phrase
             features[row, place, 5] = min(word_pairs, 4) / 2
         mark(term_place, asked.terms[row], False)
-        mark(is_asked, asked.concepts[row], False)
-    return matches, features
+        mark(asked_place, asked.concepts[row], False)
+    return matches, features, prior
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def list_followers(rows: Ragged, chains: np.ndarray, hidden: np.ndarray, room: int) -> np.ndarray:
     """int32 (batch, sources, room): each source's first distinct followers outside its chain.
 
     `chains` is (batch, sources, hops), and `rows` has one row for each source.
     """
-    batch, sources, _ = chains.shape
+    (batch, sources, hops), (values, splits) = chains.shape, rows
     ids = np.full((batch, sources, room), -1, np.int32)
     for row in range(batch):
         for source in range(sources):
             number, size = row * sources + source, 0
-            barred, chain, listed = hidden[row], chains[row, source], ids[row, source]
-            for at in range(rows.row_splits[number], rows.row_splits[number + 1]):
-                fact = rows.values[at]
-                if size < room and not (fact in barred or fact in chain or fact in listed[:size]):
-                    listed[size] = fact
+            for at in range(splits[number], splits[number + 1]):
+                fact, barred = values[at], False
+                for place in range(hidden.shape[1]):
+                    barred |= hidden[row, place] == fact
+                for place in range(hops):
+                    barred |= chains[row, source, place] == fact
+                for place in range(room):
+                    barred |= ids[row, source, place] == fact
+                if not barred:
+                    ids[row, source, size] = fact
                     size += 1
+                    if size == room:
+                        break
     return ids
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def describe_links(
-    tables: Tables, asked: Asked, sources: np.ndarray, ids: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The bridge from each source to each of its followers `ids`, and their `LINK_FEATURES`.
+    tables: Tables, asked: np.ndarray, sources: np.ndarray, ids: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """The bridge from each source to each of its followers `ids`, their `LINK_FEATURES`, and the
+    `worth` of a title or name that the source brings up.
 
-    The bridge is the strongest shared concept, and one outside the question if there is any.
+    The bridge is the strongest shared concept, and one outside those `asked` if there is any.
     """
-    bridges = np.full(ids.shape, -1, np.int32)
+    concepts, splits, spans, likeness, rarity, _, _, _, hubs, named = tables
+    bridges, prior = np.full(ids.shape, -1, np.int32), np.zeros(ids.shape, np.float32)
     features = np.zeros((*ids.shape, _LINK_COUNT), np.float32)
-    is_asked = np.zeros(len(tables.rarity), np.uint8)
-    spans = tables.spans
+    asked_place, source_place = np.zeros(len(rarity), np.uint8), np.zeros(len(rarity), np.uint16)
     for row in range(len(ids)):
-        mark(is_asked, asked.concepts[row], True)
+        mark(asked_place, asked[row], True)
         for source in range(ids.shape[1]):
+            if sources[row, source] < 0:
+                continue
+            first, end = splits[sources[row, source]], splits[sources[row, source] + 1]
+            mark(source_place, concepts[first:end], True)
             for place in range(ids.shape[2]):
-                fact = ids[row, source, place]
-                if fact < 0 or sources[row, source] < 0:
-                    continue
-                best, here, there, shared = -9.0, -1, -1, 0
-                for entry in range(tables.concept_splits[fact], tables.concept_splits[fact + 1]):
-                    concept = tables.concepts[entry]
-                    origin = entry_of(tables, sources[row, source], concept)
-                    if origin < 0:
+                fact, best, here, there, shared = ids[row, source, place], -9.0, -1, -1, 0
+                for entry in range(splits[fact], splits[fact + 1]):  # Empty for -1.
+                    concept = concepts[entry]
+                    if not source_place[concept]:
                         continue
                     shared += 1
-                    nested = spans[entry, NESTED] + spans[origin, NESTED]
-                    strength = bridge_strength(
-                        tables.rarity[concept], spans[entry, SUBJECT], nested
-                    )
-                    strength -= (is_asked[concept] > 0) + 3 * (concept < tables.hubs)
+                    origin, is_asked = first + source_place[concept] - 1, asked_place[concept] > 0
+                    role, nested = spans[entry, SUBJECT], spans[entry, NESTED]
+                    rare = rarity[concept]
+                    strength = bridge_strength(rare, role, nested + spans[origin, NESTED])
+                    strength -= is_asked + 3 * (concept < hubs)
                     if strength > best:
                         best, here, there = strength, entry, origin
+                    leads = names_a_title(spans[origin, SUBJECT], spans[origin, NESTED])
+                    value = worth(rare, named[concept], role, nested) * (leads & ~is_asked)
+                    prior[row, source, place] = max(prior[row, source, place], value)
                 if here < 0:
                     continue
-                bridges[row, source, place] = bridge = tables.concepts[here]
-                features[row, source, place, 0] = tables.rarity[bridge]
-                features[row, source, place, 1] = is_asked[bridge] > 0
+                bridges[row, source, place] = bridge = concepts[here]
+                features[row, source, place, 0] = rarity[bridge]
+                features[row, source, place, 1] = asked_place[bridge] > 0
                 for column, entry in ((2, here), (5, there)):
                     features[row, source, place, column] = spans[entry, SUBJECT] > 0
                     features[row, source, place, column + 1] = spans[entry, NESTED]
-                    features[row, source, place, column + 2] = tables.likeness[entry]
+                    features[row, source, place, column + 2] = likeness[entry]
                 features[row, source, place, 8] = np.sqrt(shared) - 1
-        mark(is_asked, asked.concepts[row], False)
-    return bridges, features
+            mark(source_place, concepts[first:end], False)
+        mark(asked_place, asked[row], False)
+    return bridges, features, prior
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def mention_any(tables: Tables, asked: Asked, ids: np.ndarray) -> np.ndarray:
     """bool (batch, facts): whether the fact mentions a concept of the question."""
     found = np.zeros(ids.shape, np.bool_)
@@ -155,7 +189,7 @@ def mention_any(tables: Tables, asked: Asked, ids: np.ndarray) -> np.ndarray:
     return found
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def links_between(
     rows: Ragged, weights: np.ndarray, ids: np.ndarray, facts: int
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -23,6 +23,7 @@ class ModelConfig:
     )
     pairs: int = setting(2560, 1, 65536, "(fact, concept) pairs read out, best facts first")
     concepts: int = setting(1280, 1, 65536, "distinct concepts read out")
+    concept_pairs: int = setting(65536, 1, 65536, "pairs read out for any one concept")
     hidden: int = setting(64, 1, 1024, "width of the scoring networks")
     soft_match: bool = setting(False, 0, 1, "also match words by meaning (default preset)")
     names: bool = setting(False, 0, 1, "favour titles and proper names (default preset)")

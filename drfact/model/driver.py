@@ -4,11 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from drfact.index.arrays import Ragged, gather_rows, splits_of
+from drfact.index.heap import largest
 from drfact.index.index import Index
 from drfact.model.backends import Backend, Tensor
 from drfact.model.config import MAX_HOPS, ModelConfig
@@ -62,6 +64,13 @@ class Trace:
     scores: Tensor
     pair_scores: Tensor
 
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """(batch, chains): each chain's part of the weight of its beam."""
+        weights = [np.asarray(beam.log_weights) for beam in self.beams]
+        parts = [np.exp(w - w.max(axis=1, keepdims=True)) for w in weights]
+        return np.concatenate([p / p.sum(axis=1, keepdims=True) for p in parts], axis=1)
+
 
 class Driver(ABC):
     """A preset says how each step finds its candidates and which stages weigh them.
@@ -80,7 +89,7 @@ class Driver(ABC):
         self._added = _links_in(index, added_links) if len(added_links) else None
 
     @abstractmethod
-    def query(self, encoded: Question, questions: Sequence[Prepared]) -> Question: ...
+    def query(self, encoded: Question, asked: Asked) -> Question: ...
 
     @abstractmethod
     def start(self, question: Question, asked: Asked) -> Beam: ...
@@ -115,8 +124,9 @@ class Driver(ABC):
         self, questions: Sequence[Prepared], hops: int | None, encoded: Question | None = None
     ) -> Trace:
         """Answer a batch with chains of up to `hops` facts, or with None as many as are of use."""
-        asked, encoded = Asked.of(questions), encoded or self.encode(questions)
-        question = encoded | self.query(encoded, questions)
+        asked = Asked.of(questions, trimmed=not self.backend.fixed_shapes)
+        question = encoded or self.encode(questions)
+        question = question | self.query(question, asked)
         beams = [self.start(question, asked)]
         for hop in range(1, hops or self.config.hops):
             last = beams[-1] if hops else self.unfinished(question, beams)
@@ -133,7 +143,8 @@ class Driver(ABC):
         if len(beams) > 1 and not self.first_hop_answers:
             ranges[:, : sizes[0]] = 0
         order = best(log_weights, sum(sizes))
-        pairs = list_pairs(self.tables, ranges, order, config.pairs, config.concepts)
+        rooms = config.pairs, config.concepts, config.concept_pairs
+        pairs = list_pairs(self.tables, ranges, order, rooms)
         if not self.backend.fixed_shapes:
             pairs = _trimmed(pairs)
         hop_of = np.repeat(np.arange(len(beams), dtype=np.int32), sizes)
@@ -181,7 +192,7 @@ class Driver(ABC):
 
 def best(log_weights: Tensor, count: int) -> np.ndarray:
     """The places of each row's largest values, largest first. Ties go to the earlier place."""
-    return np.argsort(-np.asarray(log_weights), axis=1, kind="stable")[:, :count].astype(np.int32)
+    return largest(np.asarray(log_weights), count)
 
 
 def extended(chains: np.ndarray, ids: np.ndarray) -> np.ndarray:

@@ -1,107 +1,145 @@
 """Read ranked answers, with their chains, out of a driver's trace."""
 
 from collections.abc import Set
+from itertools import starmap
+from math import exp
 
-import numba
 import numpy as np
 
-from drfact.index.arrays import places_of
+from drfact.compiled import compiled
+from drfact.index.heap import offer, ranked
 from drfact.index.index import Index
 from drfact.model.candidates import describe_links
 from drfact.model.driver import Trace
-from drfact.model.questions import Asked
+from drfact.model.pairs import Pairs
 from drfact.model.tables import Tables
 from drfact.results import Answer, Chain, Step
 
 
 def ranking(trace: Trace, row: int, top: int) -> np.ndarray:
     """The best places in the row's concepts. Ties go to the more frequent concept."""
-    concepts, scores = trace.pairs.concepts[row], np.asarray(trace.scores)[row]
-    order = np.lexsort((concepts, -scores))
-    return np.asarray(order[concepts[order] >= 0][:top])
+    concepts = trace.pairs.concepts[row]
+    return _ranking(concepts, np.asarray(trace.scores)[row], min(top, len(concepts)))
+
+
+@compiled
+def _ranking(concepts: np.ndarray, scores: np.ndarray, top: int) -> np.ndarray:
+    keys, values, size, room = np.empty(top, np.int64), np.empty(top, np.float32), 0, len(concepts)
+    for place in range(room):
+        if concepts[place] >= 0 and (size < top or scores[place] >= values[0]):
+            size = offer(keys, values, size, concepts[place] * room + place, scores[place])
+    ranked(keys, values, size)
+    return keys[:size] % room
 
 
 def answers(
     index: Index, tables: Tables, trace: Trace, row: int, top: int, chains: int = 1
 ) -> list[Answer]:
-    places = ranking(trace, row, top)
-    ranks, paths, parts = _main_chains(trace, row, places, chains)
-    scores = np.exp(np.asarray(trace.scores)[row, places].astype(float))
-    shares = np.minimum(parts / scores[ranks], 1).tolist()
-    found: list[list[Chain]] = [[] for _ in places]
-    for rank, steps, share in zip(
-        ranks, chains_of(index, tables, trace, row, paths), shares, strict=True
-    ):
-        found[rank].append(Chain(steps, share))
-    names = (index.mentions.names[concept] for concept in trace.pairs.concepts[row, places])
+    places, pairs = ranking(trace, row, top), trace.pairs
+    log_scores, most = np.asarray(trace.scores)[row], min(chains, trace.chains.shape[1])
+    ranks, paths, shares = _main_chains(
+        pairs, row, trace.chains[row], log_scores, np.asarray(trace.pair_scores)[row], places, most
+    )
+    found: list[list[tuple[tuple[Step, ...], float]]] = [[] for _ in range(len(places))]
+    steps = chains_of(index, tables, trace, row, paths)
+    for rank, chain in zip(ranks.tolist(), zip(steps, shares.tolist(), strict=True), strict=True):
+        found[rank].append(chain)
+    concepts, scores = pairs.concepts[row][places].tolist(), log_scores[places].tolist()
     return [
-        Answer(name, score, first.chain, first.share, tuple(others))
-        for name, score, (first, *others) in zip(names, scores.tolist(), found, strict=True)
+        Answer(index.mentions.names[concept], exp(score), *first, tuple(starmap(Chain, others)))
+        for concept, score, (first, *others) in zip(concepts, scores, found, strict=True)
     ]
 
 
-def _main_chains(
-    trace: Trace, row: int, places: np.ndarray, count: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The `count` chains that added most to each concept: its rank, their path, what they added.
+@compiled
+def _first_path(kept: np.ndarray, path: int, back: int) -> int:
+    """Where the beams first have the chain `path`, without its last `back` facts."""
+    hops = kept.shape[1]
+    for first in range(path):
+        at = 0
+        while at < hops and kept[first, at] == (kept[path, back + at] if back + at < hops else -1):
+            at += 1
+        if at == hops:
+            return first
+    return path
 
-    Self-following keeps a chain in several beams, so its parts are summed first.
+
+@compiled
+def _main_chains(
+    pairs: Pairs,
+    row: int,
+    kept: np.ndarray,
+    scores: np.ndarray,
+    pair_scores: np.ndarray,
+    places: np.ndarray,
+    count: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The `count` chains that added most to each concept: its rank, their path, their share.
+
+    Self-following keeps a chain in several beams, so its parts are summed under its first path.
     """
-    pairs = trace.pairs
-    rank_of = places_of(places, pairs.concepts.shape[1])
-    used = np.flatnonzero((pairs.entries[row] >= 0) & (rank_of[pairs.slots[row]] >= 0))
-    ranks, paths = rank_of[pairs.slots[row, used]], pairs.paths[row, used]
-    keys = np.column_stack([ranks, trace.chains[row, paths]])
-    _, first, groups = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    parts = np.bincount(groups, np.exp(np.asarray(trace.pair_scores)[row, used].astype(float)))
-    order = np.lexsort((-parts, ranks[first]))
-    ordered = ranks[first][order]
-    leading = order[np.arange(len(order)) - np.searchsorted(ordered, ordered) < count]
-    return ranks[first[leading]], paths[first[leading]], parts[leading]
+    entries, slots, paths = pairs.entries[row], pairs.slots[row], pairs.paths[row]
+    rank_of, alias = np.full(len(scores), -1), np.full(len(kept), -1)
+    rank_of[places] = np.arange(len(places))
+    parts = np.full((len(places), len(kept)), -1, np.float32)
+    for pair in range(len(entries)):
+        rank, path = rank_of[slots[pair]], paths[pair]
+        if entries[pair] < 0 or rank < 0:
+            continue
+        if alias[path] < 0:
+            alias[path] = _first_path(kept, path, 0)
+        part = np.exp(pair_scores[pair] - scores[slots[pair]])
+        parts[rank, alias[path]] = max(parts[rank, alias[path]], 0) + part
+    room = min(len(places) * count, len(entries)) + count
+    ranks, chosen, shares = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room)
+    filled = 0
+    for rank in range(len(places)):
+        size, best, values = 0, chosen[filled : filled + count], shares[filled : filled + count]
+        for path in range(len(kept)):
+            if parts[rank, path] >= 0:
+                size = offer(best, values, size, path, parts[rank, path])
+        ranked(best, values, size)
+        ranks[filled : filled + size] = rank
+        filled += size
+    return ranks[:filled], chosen[:filled], np.minimum(shares[:filled], 1)
 
 
 def chains_of(
     index: Index, tables: Tables, trace: Trace, row: int, paths: np.ndarray
 ) -> list[tuple[Step, ...]]:
-    chains = trace.chains[row, paths]
-    before = np.pad(chains[:, 1:], ((0, 0), (0, 1)), constant_values=-1)
-    asked = Asked(*(array[row : row + 1] for array in trace.asked))
-    bridges, _ = describe_links(tables, asked, before.reshape(1, -1), chains.reshape(1, -1, 1))
-    shares = _shares(trace, row, chains).tolist()
-    names, phrases = index.mentions.names, set(asked.phrases[0].tolist())
+    found = _walk(
+        tables, trace.asked.concepts[row : row + 1], trace.chains[row], trace.shares[row], paths
+    )
+    names, phrases = index.mentions.names, set(trace.asked.phrases[row].tolist())
+    steps: dict[tuple[int, int, float], Step] = {}  # Chains often share some.
+
+    def step(fact: int, bridge: int, share: float) -> Step:
+        if (key := (fact, bridge, share)) not in steps:
+            name = names[bridge] if bridge >= 0 else None
+            steps[key] = step_of(index, fact, name, share, phrases)
+        return steps[key]
+
     return [
-        tuple(
-            step_of(index, fact, names[bridge] if bridge >= 0 else None, share, phrases)
-            for fact, bridge, share in zip(facts[::-1], links[::-1], own[::-1], strict=True)
-            if fact >= 0
-        )
-        for facts, links, own in zip(
-            chains.tolist(), bridges.reshape(chains.shape).tolist(), shares, strict=True
-        )
+        tuple([step(*link) for link in zip(*chain, strict=True) if link[0] >= 0])
+        for chain in zip(*(array.tolist() for array in found), strict=True)
     ]
 
 
-def _shares(trace: Trace, row: int, chains: np.ndarray) -> np.ndarray:
-    """For each place in `chains`, the share of the chain so far in the first beam that has it."""
-    weights = [np.asarray(beam.log_weights)[row] for beam in trace.beams]
-    shares = np.concatenate([np.exp(w - np.logaddexp.reduce(w)) for w in weights])
-    return _found_in(trace.chains[row], shares, chains)
-
-
-@numba.njit(cache=True, nogil=True)
-def _found_in(kept: np.ndarray, shares: np.ndarray, chains: np.ndarray) -> np.ndarray:
-    found, hops = np.zeros(chains.shape), chains.shape[1]
-    for number, back in np.ndindex(chains.shape):
-        for path in range(len(kept) if chains[number, back] >= 0 else 0):
-            at = 0
-            while at < hops and kept[path, at] == (
-                chains[number, back + at] if back + at < hops else -1
-            ):
-                at += 1
-            if at == hops:
-                found[number, back] = shares[path]
-                break
-    return found
+@compiled
+def _walk(
+    tables: Tables, asked: np.ndarray, kept: np.ndarray, shares: np.ndarray, paths: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each place in the chains `paths`, from their starts: the fact, the bridge to it, and the
+    share of the chain so far in the first beam that has it."""
+    chains, hops = kept[paths], kept.shape[1]
+    before, weights = np.full(chains.shape, -1, np.int32), np.zeros(chains.shape)
+    before[:, :-1] = chains[:, 1:]
+    for number in range(len(paths)):
+        for back in range(hops):
+            if chains[number, back] >= 0:
+                weights[number, back] = shares[_first_path(kept, paths[number], back)]
+    bridges = describe_links(tables, asked, before.reshape(1, -1), chains.reshape(1, -1, 1))[0]
+    return chains[:, ::-1], bridges.reshape(chains.shape)[:, ::-1], weights[:, ::-1]
 
 
 def step_of(
@@ -111,7 +149,8 @@ def step_of(
     weight: float | None = None,
     phrases: Set[int] = frozenset(),
 ) -> Step:
-    fact, mentions = index.facts[row], index.mentions
-    asked = tuple(mentions.names[c] for c in mentions.concepts.row(row).tolist() if c in phrases)
-    place = fact.title, fact.page, fact.line
-    return Step(fact.id, fact.text, fact.source, bridge, *place, weight, asked)
+    facts, mentions = index.facts, index.mentions
+    asked = tuple([mentions.names[c] for c in mentions.concepts.row(row).tolist() if c in phrases])
+    source, _, page, line = facts.details_of(row)
+    place = facts.titles[row], page, line
+    return Step(facts.ids[row], facts.texts[row], source, bridge, *place, weight, asked)

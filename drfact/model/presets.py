@@ -1,6 +1,5 @@
 """How each preset finds the facts that its stages weigh."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -25,9 +24,9 @@ from drfact.model.driver import (
     flattened,
     mask_of,
 )
-from drfact.model.names import FADE, FAVOUR_KEPT, follow_prior, start_prior
+from drfact.model.names import FADE, FAVOUR_KEPT
 from drfact.model.pairs import Pairs, describe_concepts, describe_pairs
-from drfact.model.questions import Asked, Prepared
+from drfact.model.questions import Asked
 from drfact.model.tables import picked
 
 # Unless hops are forced, a question stops before a hop that the model gives less than this share of
@@ -44,23 +43,23 @@ def _only(question: Question, *names: str) -> Question:
 class DefaultDriver(Driver):
     """Starts from dense and BM25 search, then takes its top k among the best facts' followers."""
 
-    def query(self, encoded: Question, questions: Sequence[Prepared]) -> Question:
-        features = np.stack([question.features for question in questions])
-        return self.backend.run("query", **encoded, features=features)
+    def query(self, encoded: Question, asked: Asked) -> Question:
+        states = encoded["states"][:, : asked.terms.shape[1]]
+        return self.backend.run("query", **encoded | {"states": states}, features=asked.features)
 
     def start(self, question: Question, asked: Asked) -> Beam:
         index, config = self.index, self.config
         dense = index.search(np.asarray(question["vector"]), config.dense_facts)
         lexical, _ = index.bm25.search(asked.terms, config.lexical_facts)
         ids = distinct(np.concatenate([dense, lexical], axis=1), asked.hidden)
-        matches, features = describe_facts(self.tables, asked, ids)
+        matches, features, prior = describe_facts(self.tables, asked, ids)
         weights = self.backend.run(
             "start",
             **_only(question, "vector", "context", "weights", "keys"),
             facts=vectors_of(index.vectors, ids),
             matches=matches,
             features=features,
-            prior=start_prior(self.tables, asked, ids) * np.float32(config.names),
+            prior=prior * np.float32(config.names),
             mask=mask_of(ids),
         )["log_weights"]
         untravelled = np.full_like(ids, -1), np.zeros(ids.shape, np.float32)
@@ -73,9 +72,8 @@ class DefaultDriver(Driver):
         sources, source_weights = picked(beam.ids, places), backend.pick(beam.log_weights, places)
         ids = list_followers(self.followers(sources), chains, asked.hidden, config.followers)
         flat = ids.reshape(len(ids), -1)
-        matches, fact_features = describe_facts(self.tables, asked, flat)
-        bridges, link_features = describe_links(self.tables, asked, sources, ids)
-        prior = follow_prior(self.tables, asked, sources, ids)
+        matches, fact_features, _ = describe_facts(self.tables, asked, flat)
+        bridges, link_features, prior = describe_links(self.tables, asked.concepts, sources, ids)
         prior *= config.names * FADE ** (hop - 1)
         weights = backend.run(
             "follow",
@@ -125,7 +123,8 @@ class DefaultDriver(Driver):
         bridges = np.concatenate([beam.bridges for beam in beams], axis=1)
         features, neighbours = describe_pairs(self.tables, asked, pairs, chains, bridges)
         covered = np.concatenate([beam.covered for beam in beams], axis=1)
-        concept_features, support = describe_concepts(self.tables, pairs, covered)
+        ends = np.ascontiguousarray(chains[:, :, 0])
+        concept_features, support = describe_concepts(self.tables, pairs.concepts, ends, covered)
         return _only(question, "vector", "context", "weights", "keys", "answer", "offsets") | {
             "concept_features": concept_features,
             "support": support,
@@ -140,7 +139,7 @@ class PaperDriver(Driver):
 
     first_hop_answers = False
 
-    def query(self, encoded: Question, questions: Sequence[Prepared]) -> Question:
+    def query(self, encoded: Question, asked: Asked) -> Question:
         return self.backend.run("query", vector=encoded["vector"])
 
     def start(self, question: Question, asked: Asked) -> Beam:

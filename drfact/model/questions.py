@@ -29,14 +29,15 @@ class Prepared:
     """One question.
 
     Attributes:
-        terms: int32 (terms,), its distinct words in order, -1 where the corpus lacks one.
-        picks: int32 (terms,), the token at which each of them begins.
+        terms: int32 (TERMS,), its `count` distinct words in order, -1 where the corpus lacks one.
+        picks: int32 (TERMS,), the token at which each of them begins.
         concepts: int32 (CONCEPTS,), the rarest that it mentions.
         phrases: the same, with -1 for those that it mentions only inside a longer one.
         hidden: facts that must not be retrieved.
     """
 
     tokens: list[int]
+    count: int
     terms: np.ndarray
     picks: np.ndarray
     features: np.ndarray
@@ -52,14 +53,21 @@ class Asked(NamedTuple):
     concepts: np.ndarray
     phrases: np.ndarray
     hidden: np.ndarray
+    features: np.ndarray
 
     @classmethod
-    def of(cls, questions: Sequence[Prepared]) -> "Asked":
+    def of(cls, questions: Sequence[Prepared], *, trimmed: bool = False) -> "Asked":
+        """`trimmed` keeps one term's padding, which is enough to leave every score as it is."""
         room = max(len(q.hidden) for q in questions)
+        terms = max(q.count for q in questions) + 1 if trimmed else TERMS
         rows = [
-            (q.terms, q.concepts, q.phrases, (*q.hidden, *[-1] * room)[:room]) for q in questions
+            (q.terms[:terms], q.concepts, q.phrases, (*q.hidden, *[-1] * room)[:room])
+            for q in questions
         ]
-        return cls(*(np.array(column, np.int32) for column in zip(*rows, strict=True)))
+        ids, concepts, phrases, hidden = (np.array(c, np.int32) for c in zip(*rows, strict=True))
+        return cls(
+            ids, concepts, phrases, hidden, np.array([q.features[:terms] for q in questions])
+        )
 
 
 def check_question(text: object, where: str = "the question") -> str:
@@ -116,4 +124,4 @@ def prepare(text: str, index: Index, encoder: Encoder, hidden: tuple[int, ...] =
     linked += [-1] * (CONCEPTS - len(linked))
     whole = {mention.concept for mention, inside in with_nesting(found_in) if not inside}
     concepts, phrases = np.array([linked, [c if c in whole else -1 for c in linked]], np.int32)
-    return Prepared(encoding.ids, terms, picks, table, concepts, phrases, hidden)
+    return Prepared(encoding.ids, len(kept), terms, picks, table, concepts, phrases, hidden)

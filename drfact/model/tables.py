@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
+from drfact.compiled import compiled
 from drfact.index.index import Index
 
 
@@ -36,18 +36,9 @@ def picked(array: np.ndarray, places: np.ndarray) -> np.ndarray:
     return array[np.arange(len(array))[:, None], places]
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def mark(table: np.ndarray, ids: np.ndarray, on: bool) -> None:
     """Set `table[id]` to one more than the id's place in `ids`, or back to 0."""
     for place in range(len(ids)):
         if ids[place] >= 0:
             table[ids[place]] = place + 1 if on else 0
-
-
-@numba.njit(cache=True, nogil=True, inline="always")
-def entry_of(tables: Tables, fact: int, concept: int) -> int:
-    """Where E records that the fact mentions the concept, or -1."""
-    for entry in range(tables.concept_splits[fact], tables.concept_splits[fact + 1]):
-        if tables.concepts[entry] == concept:
-            return entry
-    return -1

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,7 @@ class Task:
     validate: Callable[[], dict[str, float]]
 
 
-class _Optimiser:
+class Optimiser:
     """AdamW for each group, under one warm-up and decay and one clipping of the gradient."""
 
     def __init__(self, groups: Sequence[tuple[Sequence[Any], float]], steps: int) -> None:
@@ -59,7 +60,16 @@ class _Optimiser:
         self.state = self.weights + [
             v for optimiser, _ in self._groups for v in optimiser.variables
         ]
-        self.apply = tf.function(self._apply, jit_compile=True, autograph=False)
+        self._compiled = tf.function(self._apply, jit_compile=True, autograph=False)
+
+    def step(self, losses: Callable[[], dict[str, Tensor]]) -> tuple[dict[str, Tensor], Tensor]:
+        """Lower the sum of the losses. Returns them, and the gradient's norm."""
+        weights = [variable.value for variable in self.weights]
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(weights)
+            found = losses()
+            total = tf.add_n(list(found.values()))
+        return found, self._compiled(tape.gradient(total, weights, unconnected_gradients="zero"))
 
     def _apply(self, gradients: list[Tensor]) -> Tensor:
         clipped, norm = tf.clip_by_global_norm(gradients, 1.0)
@@ -85,18 +95,13 @@ def fit(
 
 def _fit(task: Task, config: TrainConfig, checkpoint: Path, logs: Path) -> dict[str, float]:
     plan = [(n, batch) for n, epoch in enumerate(task.epochs, 1) for batch in epoch]
-    optimiser = _Optimiser(task.groups, len(plan))
+    optimiser = Optimiser(task.groups, len(plan))
     done, figures, best = _resume(checkpoint, optimiser)
     writer, saved = tf.summary.create_file_writer(as_utf8(logs)), time.monotonic()
-    weights = [variable.value for variable in optimiser.weights]
     steps = progress(range(done, len(plan)), "training", "steps", initial=done, total=len(plan))
     for step in steps:
         epoch, batch = plan[step]
-        with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch(weights)
-            losses = task.losses(batch)
-            total = tf.add_n(list(losses.values()))
-        norm = optimiser.apply(tape.gradient(total, weights, unconnected_gradients="zero"))
+        losses, norm = optimiser.step(partial(task.losses, batch))
         if not np.isfinite(norm):
             raise DrFactError(f"Training diverged at step {step + 1}. Lower the learning rates.")
         if step % _LOG_EVERY == 0:
@@ -107,7 +112,7 @@ def _fit(task: Task, config: TrainConfig, checkpoint: Path, logs: Path) -> dict[
             shown = "".join(f", {name} {value:.2f}" for name, value in latest.items())
             log.info("Epoch %d of %d%s", epoch, len(task.epochs), shown)
             if latest.get("mrr", 0) >= figures.get("mrr", 0):
-                figures, best = latest | {"epoch": epoch}, [w.numpy() for w in weights]
+                figures, best = latest | {"epoch": epoch}, [w.numpy() for w in optimiser.weights]
         if time.monotonic() - saved >= config.checkpoint_seconds:
             arrays = [variable.numpy() for variable in optimiser.state] + best
             with replacing(checkpoint) as scratch, scratch.open("wb") as file:
@@ -119,7 +124,7 @@ def _fit(task: Task, config: TrainConfig, checkpoint: Path, logs: Path) -> dict[
     return figures
 
 
-def _resume(path: Path, optimiser: _Optimiser) -> tuple[int, dict[str, float], list[np.ndarray]]:
+def _resume(path: Path, optimiser: Optimiser) -> tuple[int, dict[str, float], list[np.ndarray]]:
     if not path.exists():
         return 0, {}, []
     with np.load(path, allow_pickle=False) as stored:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from drfact.model.blocks import floats, masked, normalised
 from drfact.model.candidates import distinct
 from drfact.model.driver import Driver, Trace, mask_of
 from drfact.model.questions import Prepared
-from drfact.model.tables import entry_of
 from drfact.training.config import TrainConfig
 from drfact.training.evidence import Evidence
 
@@ -67,9 +65,9 @@ def _search_loss(driver: Driver, trace: Trace, batch: Sequence[Item]) -> Tensor:
 
 def _answer_mentions(driver: Driver, item: Item) -> np.ndarray:
     """What DrKIT should find: the entries of E at which the first evidence names the answer."""
-    pairs = product(item.evidence.steps[0], item.concepts)
-    entries = np.array([entry_of(driver.tables, *pair) for pair in pairs], np.int32)
-    return entries[entries >= 0]
+    concepts, splits = driver.index.mentions.concepts
+    entries = [entry for f in item.evidence.steps[0] for entry in range(splits[f], splits[f + 1])]
+    return np.array([entry for entry in entries if concepts[entry] in item.concepts], np.int32)
 
 
 def _loss(
