@@ -18,17 +18,14 @@ _OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"
 
 
 def compiled(function: Function) -> Function:
-    return numba.njit(function, **_OPTIONS)  # type: ignore[no-any-return]
+    return numba.njit(function, **_OPTIONS)
 
 
 def inlined(function: Function) -> Function:
-    return numba.njit(function, inline="always", **_OPTIONS)  # type: ignore[no-any-return]
+    return numba.njit(function, inline="always", **_OPTIONS)
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, row: Any) -> Any:
-    """Start to load `array[row]` into the processor's cache. Any `row` is safe."""
-
+def _prefetch(_: Any, array: Any, row: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         view, word = context.make_array(array)(context, builder, values[0]), ir.IntType(32)
         place = context.cast(builder, values[1], row, numba.intp)
@@ -40,3 +37,7 @@ def prefetch(_: Any, array: Any, row: Any) -> Any:
         return context.get_dummy_value()
 
     return numba.void(array, row), emit
+
+
+# prefetch(array, row) starts to load `array[row]` into the processor's cache. Any row is safe.
+prefetch: Any = intrinsic(_prefetch)

@@ -1,26 +1,29 @@
 """Question in, answers and chains out."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, TypedDict, Unpack, overload
 
-from drfact.encoding.runtime import in_parallel
+from drfact.cores import spare_cores, streamed
+from drfact.encoding.device import GPU_FROM, wants_gpu
 from drfact.errors import DrFactError
 from drfact.index.filters import Filter, conditions
 from drfact.index.index import Index
 from drfact.method import Method, one_or_many
 from drfact.model import explain
-from drfact.model.backends import ExportedBackend
+from drfact.model.backends import Backend, ExportedBackend
 from drfact.model.config import BASELINES, PRESETS
-from drfact.model.driver import Driver, Trace
+from drfact.model.driver import Driver, Walk
 from drfact.model.hits import hits
 from drfact.model.presets import DRIVERS
 from drfact.model.questions import prepare
 from drfact.model.saved import SavedModel
 from drfact.results import Hit, Result
 
+_CHUNK = 96  # Questions that are encoded together.
 _GROUP = 8  # Questions that go through the stages together.
 _VIEWS = 16  # Filters whose views of the index are kept.
 
@@ -67,8 +70,8 @@ class Engine(Method):
         else:
             self.model = SavedModel.open(model, self.index, self.method, layers)
         self._encoder = self.model.encoder()
-        self._drivers: dict[int, Driver] = {}
-        self._view = lru_cache(_VIEWS)(self.index.within)
+        self._drivers: dict[tuple[int, bool], Driver] = {}
+        self._view = lru_cache(_VIEWS)(Index.within)
 
     @overload
     def ask(self, question: str, *, chains: int = 1, **options: Unpack[Options]) -> Result: ...  # type: ignore[overload-overlap]
@@ -79,11 +82,12 @@ class Engine(Method):
     def ask(self, question: Any, *, chains: int = 1, **options: Unpack[Options]) -> Any:
         """Rank concepts for one question, or for each of several, each with up to `chains`."""
 
-        def read(tables: Any, trace: Trace, row: int, text: str, top: int) -> Result:
-            names = self.index.mentions.names
-            concepts = [names[concept] for concept in trace.asked.concepts[row] if concept >= 0]
-            found = explain.answers(self.index, tables, trace, row, top, chains)
-            return Result(text, concepts, found)
+        def read(driver: Driver, walk: Walk, texts: list[str], top: int) -> Iterator[Result]:
+            trace, names = driver.read_out(walk), self.index.mentions.names
+            for row, text in enumerate(texts):
+                concepts = [names[c] for c in walk.asked.concepts[row].tolist() if c >= 0]
+                found = explain.answers(self.index, driver.tables, trace, row, top, chains)
+                yield Result(text, concepts, found)
 
         return self._answer(question, read, chains, **options)
 
@@ -98,8 +102,9 @@ class Engine(Method):
     def search(self, question: Any, *, passages: bool = False, **options: Unpack[Options]) -> Any:
         """Rank facts, or whole `passages`, each with the chain that reached it."""
 
-        def read(tables: Any, trace: Trace, row: int, text: str, top: int) -> list[Hit]:
-            return hits(self.index, tables, trace, row, top, passages)
+        def read(driver: Driver, walk: Walk, texts: list[str], top: int) -> Iterator[list[Hit]]:
+            for row in range(len(texts)):
+                yield hits(self.index, driver.tables, walk, row, top, passages)
 
         return self._answer(question, read, 1, **options)
 
@@ -124,38 +129,56 @@ class Engine(Method):
         filters = conditions(where), conditions(exclude)
 
         def work(texts: list[str]) -> list[Any]:
-            driver = self._driver(max(hops or 0, self.model.config.hops))
+            gpu = wants_gpu(len(texts))
+            driver = self._driver(max(hops or 0, self.model.config.hops), gpu)
             if any(filters):
-                driver = driver.over(self._view(*filters))
-            return self._run(driver, texts, hops, partial(read, driver.tables, top=top))
+                driver = driver.over(self._view(driver.index, *filters))
+            return self._run(driver, texts, hops, partial(read, driver, top=top))
 
         return one_or_many(work, question, top=top, hops=hops, chains=chains)
 
     def _run(
         self, driver: Driver, texts: list[str], hops: int | None, read: Callable[..., Any]
     ) -> list[Any]:
-        questions = [prepare(text, self.index, self._encoder) for text in texts]
-        encoded = driver.encode(questions)
+        """Each core takes a chunk of questions of like length at a time."""
+        padded = driver.backend.fixed_shapes
+        size, group = (GPU_FROM, GPU_FROM) if padded else (_CHUNK, _GROUP)
+        size = size if padded else min(size, -(-len(texts) // spare_cores()))
+        order = sorted(range(len(texts)), key=lambda row: len(texts[row]))
 
-        def group(first: int) -> list[Any]:
-            rows = slice(first, first + _GROUP)
-            trace = driver.run(questions[rows], hops, {k: v[rows] for k, v in encoded.items()})
-            return [read(trace, row, text) for row, text in enumerate(texts[rows])]
+        def chunk(first: int) -> list[Any]:
+            own = [texts[row] for row in order[first : first + size]]
+            questions = [prepare(text, self.index, self._encoder) for text in own]
+            questions += questions[-1:] * (size - len(own)) * padded
+            encoded, results = driver.encode(questions), []
+            for start in range(0, len(own), group):
+                rows = slice(start, start + group)
+                walk = driver.walk(questions[rows], hops, {k: v[rows] for k, v in encoded.items()})
+                results += read(walk, own[rows])
+            return results
 
-        return [
-            item for items in in_parallel(group, range(0, len(texts), _GROUP)) for item in items
-        ]
+        found = chain.from_iterable(streamed(chunk, range(0, len(texts), size)))
+        return [result for _, result in sorted(zip(order, found, strict=True))]
 
-    def _driver(self, hops: int) -> Driver:
-        if hops not in self._drivers:
+    def _driver(self, hops: int, gpu: bool = False) -> Driver:
+        if (hops, gpu) not in self._drivers:
             if self.model.heads and hops > self.model.config.hops:
                 raise DrFactError(
                     f"The model was trained for {self.model.config.hops} hop(s), not {hops}. "
                     f"Ask for fewer, or train one with --hops {hops}."
                 )
             config = replace(self.model.config, hops=hops)
-            model = replace(self.model, config=config)
-            backend = ExportedBackend(model, self._encoder, self.index.followers)
-            make = self.drivers[config.preset]
-            self._drivers[hops] = make(self.index, config, backend, model.added_links)
-        return self._drivers[hops]
+            model, make = replace(self.model, config=config), self.drivers[config.preset]
+            index, backend = self._on_gpu(model) if gpu else self._on_cpu(model)
+            self._drivers[hops, gpu] = make(index, config, backend, model.added_links)
+        return self._drivers[hops, gpu]
+
+    def _on_cpu(self, model: SavedModel) -> tuple[Index, Backend]:
+        return self.index, ExportedBackend(model, self._encoder, self.index.followers)
+
+    def _on_gpu(self, model: SavedModel) -> tuple[Index, Backend]:
+        from drfact.index.device import on_device
+        from drfact.model.tensorflow_backend import TensorFlowBackend
+
+        backend = TensorFlowBackend(model.network(), self.index.followers, mixed=True)
+        return on_device(self.index), backend

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from functools import partial
 from pathlib import Path
 from typing import Any, overload
 
@@ -31,7 +30,12 @@ class Method(ABC):
             top: the most answers to return.
             hops: the most facts in a chain. The default is the model's own.
         """
-        return one_or_many(partial(self._ask, top=top, hops=hops), question, top=top, hops=hops)
+
+        def work(texts: list[str]) -> list[Result]:
+            chunks = (texts[first : first + _CHUNK] for first in range(0, len(texts), _CHUNK))
+            return [result for chunk in chunks for result in self._ask(chunk, top, hops)]
+
+        return one_or_many(work, question, top=top, hops=hops)
 
     def warm(self) -> None:
         """Export and compile whatever the cache lacks, so that no later question waits for it."""
@@ -53,5 +57,4 @@ def one_or_many(work: Callable[[list[str]], list[Any]], question: Any, **counts:
     if isinstance(question, str) or not isinstance(question, Iterable):
         return work([check_question(question)])[0]
     texts = [check_question(text, f"question {n}") for n, text in enumerate(question, 1)]
-    chunks = (texts[first : first + _CHUNK] for first in range(0, len(texts), _CHUNK))
-    return [result for chunk in chunks for result in work(chunk)]
+    return work(texts) if texts else []

@@ -9,7 +9,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from drfact.model.blocks import floats, lookup, masked, normalised, pooled
+from drfact.model.blocks import lookup, masked, normalised, pooled
 from drfact.model.config import ModelConfig
 
 Tensor = Any
@@ -27,7 +27,7 @@ class Follow(keras.layers.Layer):
         self, vector: Tensor, source_weights: Tensor, facts: Tensor, mask: Tensor, **_: Tensor
     ) -> dict[str, Tensor]:
         aim = ops.matmul(vector, self.turn)
-        likeness = ops.sum(floats(facts) * aim[:, None, None, :], axis=-1)
+        likeness = ops.sum(facts * aim[:, None, None, :], axis=-1)
         weights = masked(source_weights[:, :, None] + 5.0 * (likeness - 1.0), mask)
         return {"log_weights": ops.reshape(weights, (ops.shape(mask)[0], -1))}
 

@@ -23,9 +23,9 @@ def add_gold(gold: list[str], index: Index, vocab: Path | None, out: Path) -> No
     facts = [index.facts[row] for row in range(len(index.facts))]
     facts += [Fact(f"gold:{number}", text) for number, text in enumerate(gold)]
     encoder = Encoder(index.checkpoint)
-    added = encoder.vectors(encoder.tokenise(gold, "document")).astype(np.float16)
+    added = encoder.vectors(encoder.tokenise(gold, "document"))
     with tempfile.TemporaryDirectory() as folder:
-        np.save(vectors := Path(folder) / "vectors.npy", np.concatenate([index.vectors, added]))
+        np.save(vectors := Path(folder) / "vectors.npy", np.concatenate([index.vectors[:], added]))
         build_index(facts, out, vocab=vocab, encoder=index.checkpoint.folder, vectors=vectors)
 
 

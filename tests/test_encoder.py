@@ -109,7 +109,7 @@ def test_groups_and_recomputation_change_no_gradient(encoder, monkeypatch):
         return np.concatenate([np.ravel(g) for g in tape.gradient(loss, weights)])
 
     expected = gradients(lambda: transformer(**pad(tokens), picks=picks))
-    monkeypatch.setattr(trainable, "_KEPT", 20)
+    monkeypatch.setattr(trainable, "_ON_CPU", (32, 20))
     for mixed, tolerance in ((False, 1e-5), (True, 0.03)):
         ours = gradients(
             partial(trainable.TrainableEncoder(transformer, mixed=mixed), tokens, picks)

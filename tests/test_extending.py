@@ -69,10 +69,10 @@ def test_own_layers_train_and_are_run_only_when_the_caller_names_them(
 
 def test_given_vectors_replace_encoding(indices, encoder, tmp_path, caplog):
     index, path = indices["default"], tmp_path / "vectors.npy"
-    np.save(path, 3 * index.vectors.astype(np.float64))
+    np.save(path, 3 * index.vectors[:].astype(np.float64))
     drfact.build_index(DEMO, tmp_path / "same", encoder=encoder, vectors=path)
     same = Index(tmp_path / "same")
-    np.testing.assert_allclose(same.vectors, index.vectors, atol=1e-3)
+    np.testing.assert_allclose(same.vectors[:], index.vectors[:], atol=1e-3)
     assert same.space == index.space and "check the order" not in caplog.text
 
     np.save(path, index.vectors[::-1])

@@ -42,7 +42,7 @@ def weights_by_fact(beam, row, facts):
 def test_the_paper_preset_is_the_papers_equations(indices):
     index = indices["paper"]
     model, network = random_model(index, dense_facts=60, beam=80, self_follow=0.05, temperature=0.2)
-    heads, d, count = network.heads, index.vectors.astype(np.float64), len(index.facts)
+    heads, d, count = network.heads, index.vectors[:].astype(np.float64), len(index.facts)
     s = dense_matrix(index.followers, count)
     e = dense_matrix(index.mentions.concepts, len(index.mentions.names)).T
     added = np.random.default_rng(0).integers(count, size=(2000, 2))
@@ -82,7 +82,7 @@ def test_a_default_hop_is_a_product_with_s(indices):
     holds = dense_matrix(index.mentions.tokens, len(index.mentions.terms))[:, terms]
     gain = ((1 - holds) * scaled(np.sqrt(index.bm25.rarity[terms]))) @ holds.T
     links = dense_matrix(index.followers, count) * np.exp(3 * gain)
-    expected = (weights_by_fact(first, 0, count) @ links) * np.exp(5 * (index.vectors @ q - 0.4))
+    expected = (weights_by_fact(first, 0, count) @ links) * np.exp(5 * (index.vectors[:] @ q - 0.4))
     assert np.count_nonzero(expected) > 100
     np.testing.assert_allclose(weights_by_fact(second, 0, count), expected, rtol=1e-3, atol=1e-9)
 

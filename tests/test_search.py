@@ -2,6 +2,7 @@ import numpy as np
 from rank_bm25 import BM25Okapi
 
 from drfact.index import bm25, search
+from drfact.index.codes import Vectors, codes_of
 
 
 def test_bm25_matches_rank_bm25(indices):
@@ -23,8 +24,9 @@ def test_bm25_matches_rank_bm25(indices):
 
 
 def searched(folder, vectors, queries, k):
-    search.write_search(folder, vectors)
-    exact = np.argsort(-queries @ vectors.astype(np.float32).T, axis=1)
+    table = Vectors(codes_of(vectors))
+    search.write_search(folder, table)
+    exact = np.argsort(-queries @ table[:].T, axis=1)
     return search.Search(folder)(queries, k), exact
 
 

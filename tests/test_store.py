@@ -34,7 +34,7 @@ def test_an_interrupted_build_leaves_the_old_index_and_resumes(
     drfact.build_index(DEMO, out, encoder=encoder)
     resumed, unbroken = Index(out), indices["default"]
     assert sum(calls[2:]) == len(resumed.facts) - 100 + len(resumed.mentions.names)
-    np.testing.assert_allclose(resumed.vectors, unbroken.vectors, atol=1e-3)
+    np.testing.assert_allclose(resumed.vectors[:], unbroken.vectors[:], atol=1e-3)
     kept = {path for path in (out / "index-parts").iterdir() if path.is_dir()}
     assert kept == {resumed.stored.path(name) for name in resumed.stored.parts}
 
@@ -45,7 +45,7 @@ def test_a_new_encoder_reuses_e_and_s(indices, tmp_path, caplog):
     drfact.build_index(DEMO, tmp_path / "new", encoder=other, reuse=first.stored.folder)
     taken = {line.partition(":")[0] for line in caplog.messages if "taken from" in line}
     assert taken == {"facts", "mentions", "bm25", "links"}
-    assert not np.allclose(Index(tmp_path / "new").vectors, first.vectors, atol=0.01)
+    assert not np.allclose(Index(tmp_path / "new").vectors[:], first.vectors[:], atol=0.01)
 
 
 def test_a_folder_that_is_not_ours_is_left_alone(build, write):

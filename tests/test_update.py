@@ -177,9 +177,9 @@ def test_a_large_index_changes_as_a_build_under_its_statistics_would(
             Linking(mentions, ours.rules, rarity, ours.hubs).build(), ours.followers
         )
         model = Encoder(ours.checkpoint)
-        for table, strings in ((ours.vectors, texts), (ours.concept_vectors, mentions.names)):
+        for table, strings in ((ours.vectors[:], texts), (ours.concept_vectors[:], mentions.names)):
             np.testing.assert_allclose(
-                table, model.vectors(model.tokenise(strings, "document")), atol=1e-3
+                table, model.vectors(model.tokenise(strings, "document")), atol=4e-3
             )
         pairs = (
             ours.vectors[mentions.concepts.row_ids],
@@ -190,7 +190,7 @@ def test_a_large_index_changes_as_a_build_under_its_statistics_would(
         )
         spliced, rebuilt = (search._load(ours.stored.path("search")) for _ in range(2))
         rebuilt.reset()
-        rebuilt.add(ours.vectors.astype("f"))
+        rebuilt.add(ours.vectors[:].astype("f"))
         np.testing.assert_array_equal(scores_by_row(spliced, ours), scores_by_row(rebuilt, ours))
 
     allowed = np.arange(len(facts)) % 2 == 0

@@ -50,7 +50,7 @@ class ConceptScorer:
 
     def __init__(self, index: Index, backend: Backend) -> None:
         self._backend, self._rarity = backend, index.mentions.rarity
-        self._concepts = index.concept_vectors.astype(np.float32)
+        self._concepts = index.concept_vectors[:]
 
     def __call__(self, questions: Sequence[Prepared]) -> Tensor:
         """Log-probabilities, (batch, concepts)."""

@@ -15,7 +15,7 @@ import numpy as np
 from drfact.compiled import compiled
 from drfact.engine import Engine
 from drfact.errors import DrFactError
-from drfact.index.arrays import vectors_of
+from drfact.index.arrays import rows_of
 from drfact.index.index import Index
 from drfact.model import ABSENT
 from drfact.model.backends import Tensor
@@ -47,7 +47,7 @@ class DrKITDriver(Driver):
 
     def start(self, question: Question, asked: Asked) -> Beam:
         sources = asked.concepts
-        weights = vectors_of(self.tables.rarity[:, None], sources)[:, :, 0] * mask_of(sources)
+        weights = rows_of(self.tables.rarity, sources) * mask_of(sources)
         shares = np.log((weights + 1e-30) / (weights.sum(axis=1, keepdims=True) + 1e-9))
         chains = self.new_chains(np.full_like(sources, -1))
         return self._step(question, asked, 0, sources, shares, chains)
@@ -55,7 +55,7 @@ class DrKITDriver(Driver):
     def follow(self, question: Question, asked: Asked, beam: Beam, hop: int) -> Beam:
         order = best(beam.log_weights, beam.mentions.shape[1])
         mentions = picked(beam.mentions, order)
-        concepts = vectors_of(self.tables.concepts[:, None], mentions)[:, :, 0]
+        concepts = rows_of(self.tables.concepts, mentions)
         leading = distinct(np.where(mentions < 0, _NONE, concepts), asked.hidden[:, :0].copy())
         kept = best(mask_of(leading), self.config.sources)
         places, sources = picked(order, kept), picked(leading, kept)
@@ -72,7 +72,7 @@ class DrKITDriver(Driver):
         chains: np.ndarray,
     ) -> Beam:
         index: Any = self.index
-        embedded = vectors_of(index.concept_vectors, sources)
+        embedded = index.concept_vectors[sources]
         h = self.backend.run(
             "aim", hop, vector=question["vector"], sources=embedded, source_weights=weights
         )["h"]
@@ -88,7 +88,7 @@ class DrKITDriver(Driver):
             h=h,
             source_weights=weights,
             links=links,
-            facts=vectors_of(index.mention_vectors, hits),
+            facts=index.mention_vectors[hits],
             reached=mask_of(parents),
             stays=np.zeros_like(hits),
             staying=np.zeros(hits.shape, np.float32),

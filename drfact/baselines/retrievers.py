@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from drfact.cores import in_parallel
 from drfact.encoding.encoder import Encoder
-from drfact.encoding.runtime import in_parallel
 from drfact.errors import DrFactError
 from drfact.method import Method
 from drfact.model.explain import step_of
@@ -71,7 +71,7 @@ class DPRBaseline(Retriever):
         def search(vector: np.ndarray) -> Retrieved:
             (facts,) = self.index.search(vector[None], FACTS)
             facts = facts[facts >= 0]
-            scores = np.einsum("nd,d->n", self.index.vectors[facts], vector, dtype=np.float32)
+            scores = np.einsum("nd,d->n", self.index.vectors[facts], vector)
             order = np.lexsort((facts, -scores))
             return facts[order], scores[order]
 

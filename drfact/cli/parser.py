@@ -8,7 +8,7 @@ from typing import Any
 
 from drfact import __version__
 from drfact.files import as_utf8
-from drfact.model.config import METHODS, PRESETS, TRAINED_METHODS, ModelConfig
+from drfact.model.config import METHODS, PRESETS, TO_TRAIN, TRAINED_METHODS, ModelConfig
 from drfact.training.config import PRETRAIN, PRETRAIN_SETTINGS, TRAIN_PRESETS, TrainConfig
 
 _KINDS = "text, Markdown, HTML, PDF, DOCX, CSV, TSV, JSON, JSONL, Parquet, or a folder"
@@ -126,7 +126,7 @@ def make_parser() -> ArgumentParser:
     parser.add_argument("--layers", help=_LAYERS, **file)
     parser.add_argument("--base", help="the model whose answers a re-ranker learns from", **folder)
     parser.add_argument("--encoder", metavar="ID", help="a re-ranker's own (default: the index's)")
-    _add_settings(parser, *PRESETS.values())
+    _add_settings(parser, *TO_TRAIN.values())
     _add_settings(parser, *TRAIN_PRESETS.values())
 
     parser = training("pretrain", "fit the encoder to questions, for `index --encoder`")

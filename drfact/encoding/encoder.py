@@ -1,19 +1,23 @@
-"""Text to vectors, on the exported int8 encoder."""
+"""Text to vectors, on the exported int8 encoder or, for many texts, on a GPU."""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
 import numpy as np
 from tokenizers import Encoding, Tokenizer
 
+from drfact.cores import in_parallel
 from drfact.encoding.checkpoint import Checkpoint
-from drfact.encoding.runtime import Arrays, ExportedStage, in_parallel
+from drfact.encoding.device import wants_gpu
+from drfact.encoding.runtime import Arrays, ExportedStage
 
 Tokens = Sequence[Sequence[int]]
 
-_BATCH_TOKENS = 384
+_BATCH_TOKENS = 320
+_THREADS = 4
 
 
 class Encoder:
@@ -32,8 +36,8 @@ class Encoder:
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(checkpoint.max_tokens)
         key = fingerprint or checkpoint.fingerprint
-        self._stage = ExportedStage(key, self._export)
-        self._pair_stage = ExportedStage(f"{key} pairs", self._export)
+        self._stage = ExportedStage(key, self._export, _THREADS)
+        self._pair_stage = ExportedStage(f"{key} pairs", self._export, _THREADS)
 
     def _export(self, example: Arrays) -> Any:
         from drfact.encoding.export import export, quantise
@@ -41,6 +45,13 @@ class Encoder:
 
         transformer = Transformer(self.checkpoint)
         return quantise(export(transformer, transformer.weights, example))
+
+    @cached_property
+    def _on_gpu(self) -> Any:
+        from drfact.encoding.trainable import TrainableEncoder
+        from drfact.encoding.transformer import Transformer
+
+        return TrainableEncoder(Transformer(self.checkpoint), mixed=True)
 
     def tokenise(self, texts: Sequence[str], role: str) -> list[Encoding]:
         """Tokens after the prefix for `role`, "query" or "document", cut at the encoder's limit."""
@@ -52,6 +63,8 @@ class Encoder:
 
     def run(self, tokens: Tokens, picks: np.ndarray, segments: Tokens | None = None) -> Arrays:
         """The encode stage. Texts of equal length share a batch, so there is no padding."""
+        if wants_gpu(len(tokens)):
+            return {k: v.numpy() for k, v in self._on_gpu(tokens, picks, segments).items()}
         by_length = defaultdict(list)
         for row, ids in enumerate(tokens):
             by_length[len(ids)].append(row)
@@ -66,6 +79,8 @@ class Encoder:
             inputs = pad([tokens[r] for r in rows], segments and [segments[r] for r in rows])
             return (self._pair_stage if segments else self._stage)(**inputs, picks=picks[rows])
 
+        if len(batches) == 1:
+            return encode(batches[0])
         results = in_parallel(encode, batches)
         order = np.argsort(np.concatenate(batches))
         return {key: np.concatenate([r[key] for r in results])[order] for key in results[0]}

@@ -86,7 +86,7 @@ def _segments(graph: Any, node: Any, name: str, args: list[Any]) -> None:
 
 
 def quantise(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Make each product with a weight matrix an int8 one.
+    """Make each product with a weight matrix an int8 one, and the table of words float16.
 
     Weights get a scale for each column and activations one for each token. ONNX Runtime's own
     quantiser scales a whole batch at once, so a text's vector would depend on its neighbours.
@@ -94,8 +94,17 @@ def quantise(model: onnx.ModelProto) -> onnx.ModelProto:
     model = _folded(model)
     stored = {tensor.name: tensor for tensor in model.graph.initializer}
     constants = {"last_axis": np.array([-1]), "step": np.float32(1 / 127), "zero": np.uint8(128)}
-    nodes, scaled = [], set()
+    nodes: list[Any] = []
+    scaled: set[str] = set()
     for node in model.graph.node:
+        if node.op_type == "Gather" and _is_word_table(stored.get(node.input[0])):
+            table, (out,) = node.input[0], node.output
+            constants[table] = numpy_helper.to_array(stored.pop(table)).astype(np.float16)
+            nodes += [
+                helper.make_node("Gather", node.input, [f"{out}/half"]),
+                helper.make_node("Cast", [f"{out}/half"], [out], to=onnx.TensorProto.FLOAT),
+            ]
+            continue
         if node.op_type != "MatMul" or node.input[1] not in stored:
             nodes.append(node)
             continue
@@ -128,6 +137,10 @@ def quantise(model: onnx.ModelProto) -> onnx.ModelProto:
     _replace(model.graph.node, nodes)
     _replace(model.graph.initializer, [*stored.values(), *added])
     return model
+
+
+def _is_word_table(tensor: Any) -> bool:
+    return tensor is not None and len(tensor.dims) == 2 and tensor.dims[0] > 10_000
 
 
 def _folded(model: onnx.ModelProto) -> onnx.ModelProto:

@@ -10,6 +10,7 @@ from pathlib import Path
 from drfact.errors import DrFactError
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Else it takes all of its memory.
 os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 
 

@@ -7,16 +7,16 @@ outlive changes to the stages' code. A graph that is missing is exported on firs
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from drfact.files import cache_folder, digest, replacing, source_digest
+from drfact.cores import spare_cores
+from drfact.files import as_utf8, cache_folder, digest, replacing, source_digest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime as ort
@@ -24,38 +24,39 @@ import onnxruntime as ort
 ort.disable_telemetry_events()
 ort.set_default_logger_severity(3)
 
-__all__ = ["ExportedStage", "in_parallel", "ort", "processor_has"]
+__all__ = ["ExportedStage", "ort", "processor_has"]
 
 Arrays = dict[str, np.ndarray]
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _UNUSED_SECONDS = 30 * 24 * 3600
 _EXPORTING = threading.Lock()
 
 
 class ExportedStage:
-    """A stage on one thread. Use several cores by calling it from several threads.
+    """A stage on ONNX Runtime. Threads may share one.
 
     Args:
         key: names the stage's weights, and its code if that is outside this package.
         make: exports the stage, given an example of its inputs.
+        threads: the most that a lone call may use. Only a large stage gains from several.
     """
 
-    def __init__(self, key: str, make: Callable[[Arrays], Any]) -> None:
+    def __init__(self, key: str, make: Callable[[Arrays], Any], threads: int = 1) -> None:
         name = digest(key, source_digest(Path(__file__).parent), ort.__version__)
         self._path, self._make = cache_folder("stages") / f"{name}.onnx", make
-        self._session: Any = None
+        self._threads = threads
+        self._sessions: dict[int, Any] = {}
 
     def __call__(self, **inputs: np.ndarray) -> Arrays:
-        if self._session is None:
+        threads = 1 if self._threads == 1 else min(self._threads, spare_cores())
+        if threads not in self._sessions:
             with _EXPORTING:
-                if self._session is None:
-                    self._open(inputs)
-        feed = {name: inputs[name[3:]] for name in self._inputs}
-        return dict(zip(self._outputs, self._session.run(None, feed), strict=True))
+                if threads not in self._sessions:
+                    self._sessions[threads] = self._open(inputs, threads)
+        found = self._sessions[threads].run(None, {name: inputs[name[3:]] for name in self._inputs})
+        return dict(zip(self._outputs, found, strict=True))
 
-    def _open(self, example: Arrays) -> None:
+    def _open(self, example: Arrays, threads: int) -> Any:
         if not self._path.exists():
             with replacing(self._path) as scratch:
                 scratch.write_bytes(self._make(example).SerializeToString())
@@ -66,16 +67,17 @@ class ExportedStage:
         with suppress(OSError):  # A read-only cache serves as well.
             os.utime(self._path)
         options = ort.SessionOptions()
-        options.intra_op_num_threads = 1
+        options.intra_op_num_threads = threads
+        options.add_session_config_entry("session.force_spinning_stop", "1")
         # An x86 processor without VNNI saturates sums of int8 products, unless told to go slower.
         if processor_has("avx2") and not processor_has("avx512vnni", "avxvnni"):
             options.add_session_config_entry("session.x64quantprecision", "1")
         session = ort.InferenceSession(
-            self._path.read_bytes(), options, providers=["CPUExecutionProvider"]
+            as_utf8(self._path), options, providers=["CPUExecutionProvider"]
         )
         self._inputs = [node.name for node in session.get_inputs()]
         self._outputs = [node.name.removeprefix("out_") for node in session.get_outputs()]
-        self._session = session
+        return session
 
 
 @cache
@@ -84,13 +86,3 @@ def processor_has(*features: str) -> bool:
     from llvmlite import binding
 
     return any(map(binding.get_host_cpu_features().get, features))
-
-
-def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """`map` over one thread a core, for work that releases the interpreter's lock."""
-    items = list(items)
-    if len(items) < 2:
-        return [work(item) for item in items]
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with ThreadPoolExecutor(cores) as pool:
-        return list(pool.map(work, items))

@@ -1,18 +1,25 @@
-"""The encoder as training runs it."""
+"""The encoder on TensorFlow, as training and a GPU run it."""
 
 from typing import Any
 
 import numpy as np
 
+from drfact.encoding.device import has_gpu
 from drfact.encoding.encoder import Tokens, pad
 from drfact.encoding.framework import keras, tf
 from drfact.encoding.runtime import processor_has
 from drfact.encoding.transformer import Tensor, Transformer
 
-_GROUP = 32
-# A token's activations take most of a megabyte. Past twice this many tokens, they are not kept for
-# the backward pass, but made again for this many at a time.
-_KEPT = 3072
+# Texts in a group, and tokens. A token's activations take most of a megabyte. Past twice this many
+# tokens, they are not kept for the backward pass, but made again for this many at a time.
+_ON_CPU, _ON_GPU = (32, 3072), (512, 8192)
+
+
+def _has_bfloat16() -> bool:
+    if gpus := tf.config.list_physical_devices("GPU"):
+        details = tf.config.experimental.get_device_details(gpus[0])
+        return bool(details.get("compute_capability", (0, 0)) >= (8, 0))
+    return processor_has("avx512bf16", "amx-bf16")
 
 
 class TrainableEncoder:
@@ -20,11 +27,12 @@ class TrainableEncoder:
     for each and gain nothing on a CPU.
 
     Args:
-        mixed: multiply in bfloat16, if the processor has instructions for that.
+        mixed: multiply in bfloat16, if the device has instructions for that.
     """
 
     def __init__(self, transformer: Transformer, *, mixed: bool = False) -> None:
-        fast = mixed and processor_has("avx512bf16", "amx-bf16")
+        fast = mixed and _has_bfloat16()
+        self._group, self._kept = _ON_GPU if has_gpu() else _ON_CPU
         for block in transformer.blocks:
             block.products = "bfloat16" if fast else "float32"
         kinds = {"tokens": "int32", "attend": "float32", "picks": "int32", "segments": "int32"}
@@ -45,9 +53,14 @@ class TrainableEncoder:
     ) -> dict[str, Tensor]:
         """Many texts go in groups of like length, which saves padding."""
         lengths = np.array([len(ids) for ids in tokens])
-        order, size = np.argsort(lengths, kind="stable"), min(_GROUP, _KEPT // lengths.max() or 1)
+        order = np.argsort(lengths, kind="stable")
+        size, remade = (
+            min(self._group, self._kept // lengths.max() or 1),
+            lengths.sum() > 2 * self._kept,
+        )
         parts, values = [], [tf.convert_to_tensor(weight.value) for weight in self._weights]
-        for rows in np.array_split(order, -(-len(order) // size)):
+        groups = [np.sort(rows) for rows in np.array_split(order, -(-len(order) // size))]
+        for rows in groups:
             inputs = pad([tokens[r] for r in rows], segments and [segments[r] for r in rows])
             inputs.setdefault("segments", np.zeros_like(inputs["tokens"]))
 
@@ -56,7 +69,9 @@ class TrainableEncoder:
             def run(*values: Tensor, inputs: Any = inputs) -> Tensor:
                 return self._call(inputs, list(values))
 
-            parts.append((tf.recompute_grad(run) if lengths.sum() > 2 * _KEPT else run)(*values))
-        back = np.argsort(order)
+            parts.append((tf.recompute_grad(run) if remade else run)(*values))
+        if len(parts) == 1:
+            return dict(zip(("vector", "states"), parts[0], strict=True))
+        back = np.argsort(np.concatenate(groups))
         vector, states = (tf.gather(tf.concat(part, 0), back) for part in zip(*parts, strict=True))
         return {"vector": vector, "states": states}

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -74,23 +73,21 @@ class Block(keras.layers.Layer):
         self.built = True
 
     def call(self, x: Tensor, bias: Tensor) -> Tensor:
-        query, key, value, mix, first_norm, widen, narrow, second_norm = (
-            part if isinstance(part, Norm) else partial(self._project, part) for part in self.parts
-        )
-        shape = (-1, ops.shape(bias)[-1], self.heads, self.head_width)
-        queries = ops.transpose(ops.reshape(query(x), shape), (0, 2, 1, 3))
-        keys = ops.transpose(ops.reshape(key(x), shape), (0, 2, 3, 1))
-        values = ops.transpose(ops.reshape(value(x), shape), (0, 2, 1, 3))
-        weights = ops.softmax(ops.matmul(queries, keys) * self.head_width**-0.5 + bias)
-        attended = ops.transpose(ops.matmul(weights, values), (0, 2, 1, 3))
-        x = first_norm(x + mix(ops.reshape(attended, (-1, self.heads * self.head_width))))
-        return second_norm(x + narrow(self._activate(widen(x))))
+        *attention, mix, first_norm, widen, narrow, second_norm = self.parts
+        shape = (-1, ops.shape(bias)[-1], 3 * self.heads, self.head_width)
+        heads = ops.transpose(ops.reshape(self._project(x, *attention), shape), (0, 2, 1, 3))
+        queries, keys, values = ops.split(heads, 3, axis=1)
+        scores = ops.matmul(queries, ops.transpose(keys, (0, 1, 3, 2))) * self.head_width**-0.5
+        attended = ops.transpose(ops.matmul(ops.softmax(scores + bias), values), (0, 2, 1, 3))
+        attended = ops.reshape(attended, (-1, self.heads * self.head_width))
+        x = first_norm(x + self._project(attended, mix))
+        return second_norm(x + self._project(self._activate(self._project(x, widen)), narrow))
 
-    def _project(self, layer: Any, x: Tensor) -> Tensor:
-        if self.products == "float32":
-            return layer(x)
-        product = ops.matmul(ops.cast(x, self.products), ops.cast(layer.kernel, self.products))
-        return ops.cast(product, "float32") + layer.bias
+    def _project(self, x: Tensor, *layers: Any) -> Tensor:
+        """The outputs of dense layers, side by side, from one product."""
+        kernel = ops.concatenate([ops.cast(layer.kernel, self.products) for layer in layers], 1)
+        product = ops.cast(ops.matmul(ops.cast(x, self.products), kernel), "float32")
+        return product + ops.concatenate([layer.bias for layer in layers])
 
     def _activate(self, x: Tensor) -> Tensor:
         if self.activation == "gelu":

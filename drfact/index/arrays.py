@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -32,10 +32,10 @@ def places_of(chosen: np.ndarray, count: int) -> np.ndarray:
     return places
 
 
-def vectors_of(table: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    """Rows of a table of vectors. Padding gets row 0, or zeros if the table is empty."""
+def rows_of(table: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """`table[ids]`. Padding gets row 0, or zeros if the table is empty."""
     if not len(table):
-        return np.zeros((*ids.shape, table.shape[1]), table.dtype)
+        return np.zeros((*ids.shape, *table.shape[1:]), table.dtype)
     return table.take(ids, axis=0, mode="clip")
 
 
@@ -63,6 +63,26 @@ class Ragged(NamedTuple):
     def row_ids(self) -> np.ndarray:
         """The row of each value."""
         return np.repeat(np.arange(len(self.row_splits) - 1, dtype=np.int32), self.lengths)
+
+
+def write_header(file: BinaryIO, dtype: type, shape: tuple[int, ...]) -> None:
+    """Begin an .npy file. NumPy pads the header, so that its first axis may grow in place."""
+    header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(file, header)
+
+
+def save_blocks(folder: Path, name: str, blocks: Iterable[Ragged]) -> None:
+    """`Ragged.save` for blocks of int32 rows, which are never all in memory."""
+    lengths = []
+    with (folder / f"{name}.values.npy").open("wb") as file:
+        write_header(file, np.int32, (0,))
+        for block in blocks:
+            file.write(block.values.data)
+            lengths.append(block.lengths)
+        splits = splits_of(np.concatenate(lengths))
+        file.seek(0)
+        write_header(file, np.int32, (int(splits[-1]),))
+    save(folder, **{f"{name}.row_splits": splits})
 
 
 @compiled

@@ -15,8 +15,8 @@ from drfact.encoding.checkpoint import DEFAULT_ENCODER, Checkpoint
 from drfact.encoding.encoder import Encoder
 from drfact.errors import DrFactError, choose
 from drfact.files import source_digest, write_json
-from drfact.index.arrays import load
 from drfact.index.bm25 import write_bm25
+from drfact.index.codes import Vectors
 from drfact.index.facts import Facts, Files, column_digest, hashes_of
 from drfact.index.given import GivenVectors
 from drfact.index.index import Index
@@ -164,7 +164,7 @@ def write_index(
         return draft.part(f"{name}_vectors", [column_digest(strings), made_by], write)
 
     def searched(name: str, part: Path) -> None:
-        table = load(part, "vectors")
+        table = Vectors.load(part)
         draft.part(name, [part.name, recipe(*table.shape)], lambda f: write_search(f, table))
 
     # Another version's linker may find other concepts, so its parts are not taken over.
@@ -177,7 +177,7 @@ def write_index(
     mentions = Mentions(linked)
     draft.part("bm25", linked.name, lambda f: write_bm25(f, mentions))
     linking = Linking(mentions, rules, mentions.rarity, hubs := rules.hub_count(mentions))
-    draft.part("links", [linked.name, asdict(rules)], lambda f: linking.write(f, linking.build()))
+    draft.part("links", [linked.name, asdict(rules)], lambda f: linking.write(f, linking.blocks()))
     draft.part("encoder", fingerprint, how.checkpoint.copy_to)
     concepts = encoded("concept", mentions.names, hashes_of(mentions.names), fingerprint)
     if given:
@@ -202,7 +202,7 @@ def _known(earlier: Index | None, name: str, made_by: str, hashes: np.ndarray, w
             return Known.by_hash(earlier.vectors, earlier.facts.hashes, hashes)
         if name == "concept" and earlier.encoder_fingerprint == made_by:
             return Known.by_hash(earlier.concept_vectors, hashes_of(earlier.mentions.names), hashes)
-    return Known.by_hash(np.zeros((0, width), np.float16), hashes[:0], hashes)
+    return Known.by_hash(Vectors(np.zeros((0, width), np.int8)), hashes[:0], hashes)
 
 
 def _write_given(folder: Path, names: list[str], lexicon: Lexicon) -> None:

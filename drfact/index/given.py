@@ -7,6 +7,7 @@ import numpy as np
 from drfact.encoding.encoder import Encoder
 from drfact.errors import DrFactError
 from drfact.files import file_digest
+from drfact.index.codes import codes_of
 from drfact.index.facts import Facts
 from drfact.index.vectors import SHARD, unit_rows
 from drfact.progress import log
@@ -56,8 +57,8 @@ class GivenVectors:
             )
 
     def write(self, folder: Path) -> None:
-        out = np.lib.format.open_memmap(folder / "vectors.npy", "w+", "<f2", self._array.shape)
+        out = np.lib.format.open_memmap(folder / "vectors.npy", "w+", np.int8, self._array.shape)
         for first in range(0, len(out), SHARD):
             rows = slice(first, first + SHARD)
-            out[rows] = unit_rows(self._array[rows].astype(np.float32))
+            out[rows] = codes_of(self._array[rows])
         out.flush()

@@ -9,6 +9,7 @@ from drfact.encoding.checkpoint import Checkpoint
 from drfact.errors import DrFactError
 from drfact.index.arrays import Ragged, load
 from drfact.index.bm25 import BM25
+from drfact.index.codes import Vectors
 from drfact.index.facts import Facts
 from drfact.index.filters import Conditions, Fields
 from drfact.index.links import LinkRules
@@ -23,10 +24,10 @@ class Index:
     Attributes:
         mentions: E.
         followers: S.
-        vectors: D, float16 (facts, width).
+        vectors: D, (facts, width).
         hubs: concepts numbered below this are too common to be bridges.
         space: names what made D. A trained model serves the indices of one space.
-        mention_vectors: float16 (entries of E, width), with `mention_search`, or both None.
+        mention_vectors: (entries of E, width), with `mention_search`, or both None.
         allowed: in a view from `within`, a mask over the facts.
     """
 
@@ -52,13 +53,13 @@ class Index:
         self.rules = LinkRules(**settings["link_rules"])
         self.hubs: int = settings.get("hubs", self.rules.hub_count(self.mentions))
         self.followers = Ragged.load(stored.path("links"), "followers")
-        self.vectors = load(stored.path("fact_vectors"), "vectors")
-        self.concept_vectors = load(stored.path("concept_vectors"), "vectors")
+        self.vectors = Vectors.load(stored.path("fact_vectors"))
+        self.concept_vectors = Vectors.load(stored.path("concept_vectors"))
         self.likeness = load(stored.path("likeness"), "likeness")
         self.search = Search(stored.path("search"))
         self.mention_vectors = self.mention_search = None
         if "mention_vectors" in stored.parts:
-            self.mention_vectors = load(stored.path("mention_vectors"), "vectors")
+            self.mention_vectors = Vectors.load(stored.path("mention_vectors"))
             self.mention_search = Search(stored.path("mention_search"))
         self.allowed: np.ndarray | None = None
 

@@ -1,5 +1,6 @@
 """The links part: S, which says what may follow each fact."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -7,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from drfact.compiled import compiled, inlined
-from drfact.encoding.runtime import in_parallel
-from drfact.index.arrays import Ragged, save, splits_of
+from drfact.cores import streamed
+from drfact.index.arrays import Ragged, save, save_blocks, splits_of
 from drfact.index.heap import offer, ranked
 from drfact.index.mentions import NESTED, SUBJECT, TITLE, Mentions
 from drfact.progress import progress
@@ -81,22 +82,23 @@ class Linking:
             *(rules.new_concepts, rules.followers, rules.by_rarity),
         )
 
-    def build(self, rows: np.ndarray | None = None) -> Ragged:
+    def blocks(self, rows: np.ndarray | None = None) -> Iterator[Ragged]:
         """The followers of `rows`, or of all, best first. Only facts that share a concept meet."""
         facts = np.arange(self._facts, dtype=np.int32) if rows is None else rows
         strength, titled = _by_posting(self._tables)
         sizes = self._tables.concepts.lengths.astype(np.int16)
+
+        def block(first: int) -> tuple[np.ndarray, np.ndarray]:
+            return _rows(facts[first : first + _BLOCK], self._tables, strength, titled, sizes)
+
         with progress(None, "links", "facts", total=len(facts)) as bar:
+            for values, counts in streamed(block, range(0, len(facts) or 1, _BLOCK)):
+                bar.update(len(counts))
+                yield Ragged(values, splits_of(counts))
 
-            def block(first: int) -> tuple[np.ndarray, np.ndarray]:
-                found = _rows(facts[first : first + _BLOCK], self._tables, strength, titled, sizes)
-                bar.update(len(found[1]))
-                return found
-
-            values, counts = zip(
-                *in_parallel(block, range(0, len(facts) or 1, _BLOCK)), strict=True
-            )
-        return Ragged(np.concatenate(values), splits_of(np.concatenate(counts)))
+    def build(self, rows: np.ndarray | None = None) -> Ragged:
+        values, lengths = zip(*((b.values, b.lengths) for b in self.blocks(rows)), strict=True)
+        return Ragged(np.concatenate(values), splits_of(np.concatenate(lengths)))
 
     def update(self, old: Ragged, before: np.ndarray, after: np.ndarray) -> Ragged:
         """What `build` gives, from the S of an earlier corpus.
@@ -109,8 +111,8 @@ class Linking:
             old, before, after, stale, self.build(np.flatnonzero(stale).astype(np.int32))
         )
 
-    def write(self, folder: Path, followers: Ragged) -> None:
-        followers.save(folder, "followers")
+    def write(self, folder: Path, blocks: Iterable[Ragged]) -> None:
+        save_blocks(folder, "followers", blocks)
         save(folder, rarity=self.rarity)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import faiss
 import numpy as np
 
+from drfact.index.codes import Vectors
 from drfact.progress import log
 
 EXACT_UP_TO = 20_000
@@ -14,6 +15,8 @@ EXACT_UP_TO = 20_000
 _FILE = "facts.faiss"
 _EXACT, _METRIC = "SQfp16", faiss.METRIC_INNER_PRODUCT
 _POINTS_PER_LIST = 40
+_LEAST_PROBED = 32
+_SHALLOW = 256  # A search for more facts than this needs more lists for the same recall.
 _BLOCK = 65_536
 
 
@@ -29,16 +32,16 @@ def is_exact(facts: int, width: int) -> bool:
     return recipe(facts, width) == _EXACT
 
 
-def write_search(folder: Path, vectors: np.ndarray) -> None:
+def write_search(folder: Path, vectors: Vectors) -> None:
     name = recipe(*vectors.shape)
     log.info("search: building %s", name)
     index = faiss.index_factory(vectors.shape[1], name, _METRIC)
     if not index.is_trained:
         size = min(len(vectors), max(index.nlist * _POINTS_PER_LIST * 2, 10_000))
         sample = np.sort(np.random.default_rng(0).choice(len(vectors), size, replace=False))
-        index.train(vectors[sample].astype(np.float32))
+        index.train(vectors[sample])
     for first in range(0, len(vectors), _BLOCK):
-        index.add(vectors[first : first + _BLOCK].astype(np.float32))
+        index.add(vectors[first : first + _BLOCK])
     _save(folder, index)
 
 
@@ -54,7 +57,7 @@ def _load(folder: Path) -> Any:
 
 
 def update_search(
-    folder: Path, old: Path, after: np.ndarray, vectors: np.ndarray, fresh: np.ndarray
+    folder: Path, old: Path, after: np.ndarray, vectors: Vectors, fresh: np.ndarray
 ) -> None:
     """Keep an inverted file's centroids and codes. Row i moves to `after[i]`, or goes if that is
     -1, and the rows `fresh` of `vectors` are added."""
@@ -70,7 +73,7 @@ def update_search(
         if size < before and size % lists.n_per_block:
             _clear_tail(lists, number, size)
     if len(fresh):
-        index.add_with_ids(vectors[fresh].astype(np.float32), fresh.astype(np.int64))
+        index.add_with_ids(vectors[fresh], fresh.astype(np.int64))
     _save(folder, index)
 
 
@@ -86,27 +89,31 @@ def _clear_tail(lists: Any, number: int, size: int) -> None:
 class Search:
     def __init__(self, folder: Path) -> None:
         self._index, self._rows = _load(folder), np.zeros(0, np.int32)
-        self._options: dict[str, Any] = {}
-        if hasattr(self._index, "nprobe"):
-            self._index.nprobe = max(32, self._index.nlist // 12)
+        self._chosen, self._share = None, 1.0  # FAISS's selector of allowed rows, and their share.
 
-    def within(self, allowed: np.ndarray, vectors: np.ndarray) -> "Search":
+    def within(self, allowed: np.ndarray, vectors: Vectors) -> "Search":
         """A search of the `allowed` rows alone. It looks further, the fewer they are."""
         narrowed, rows = copy(self), np.flatnonzero(allowed).astype(np.int32)
-        if len(rows) <= EXACT_UP_TO or not hasattr(self._index, "nprobe"):
+        if len(rows) <= EXACT_UP_TO or not hasattr(self._index, "nlist"):
             narrowed._index = faiss.index_factory(vectors.shape[1], _EXACT, _METRIC)
-            narrowed._index.add(vectors[rows].astype(np.float32))
+            narrowed._index.add(vectors[rows])
             narrowed._rows = np.append(rows, np.int32(-1))
         else:
-            chosen = faiss.IDSelectorBitmap(np.packbits(allowed, bitorder="little"))
-            lists = min(self._index.nprobe * len(allowed) // len(rows), self._index.nlist)
-            narrowed._options = {"params": faiss.SearchParametersIVF(sel=chosen, nprobe=lists)}
+            narrowed._chosen = faiss.IDSelectorBitmap(np.packbits(allowed, bitorder="little"))
+            narrowed._share = len(rows) / len(allowed)
         return narrowed
+
+    def _parameters(self, k: int) -> Any:
+        if not (lists := getattr(self._index, "nlist", 0)):
+            return None
+        probed = max(_LEAST_PROBED, lists**0.5 if k <= _SHALLOW else lists // 12) / self._share
+        return faiss.SearchParametersIVF(sel=self._chosen, nprobe=min(int(probed), lists))
 
     def __call__(self, queries: np.ndarray, k: int) -> np.ndarray:
         """int32 (batch, k): the facts with the largest inner product, padded with -1."""
         faiss.omp_set_num_threads(1)  # For this thread. Callers spread questions over the cores.
+        parameters = self._parameters(k)
         # One at a time: FAISS takes other code paths for a batch, with slightly other results.
-        found = [self._index.search(query[None], k, **self._options)[1] for query in queries]
+        found = [self._index.search(query[None], k, params=parameters)[1] for query in queries]
         ids = np.concatenate(found).astype(np.int32)
         return self._rows[ids] if len(self._rows) else ids

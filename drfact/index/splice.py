@@ -16,6 +16,7 @@ from drfact.encoding.encoder import Encoder
 from drfact.index.arrays import Ragged, load, places_of, spliced
 from drfact.index.bm25 import write_bm25
 from drfact.index.build import GIVEN
+from drfact.index.codes import Vectors
 from drfact.index.facts import Facts
 from drfact.index.index import Index
 from drfact.index.links import Linking
@@ -45,7 +46,7 @@ def splice_index(draft: Draft, old: Index, facts: Facts, rows: np.ndarray) -> di
             write_vectors, text=facts.indexed, known=known, encoder=encoder, name="facts"
         )
         part = draft.part("fact_vectors", key, write)
-        search, vectors = old.stored.path("search"), load(part, "vectors")
+        search, vectors = old.stored.path("search"), Vectors.load(part)
         draft.part("search", key, lambda f: update_search(f, search, moved, vectors, fresh))
         draft.part("facts", facts.digest, facts.save)
         return part
@@ -68,7 +69,7 @@ def splice_index(draft: Draft, old: Index, facts: Facts, rows: np.ndarray) -> di
         rarity[kept >= 0] = load(old.stored.path("links"), "rarity")[kept[kept >= 0]]
         linking = Linking(mentions, old.rules, rarity, hubs)
         followers = linking.update(old.followers, before, _inverse(before, len(old.facts)))
-        draft.part("links", key, lambda f: linking.write(f, followers))
+        draft.part("links", key, lambda f: linking.write(f, [followers]))
 
         name, named = mentions.names.__getitem__, Known(old.concept_vectors, kept)
         concepts = draft.part(

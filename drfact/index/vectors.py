@@ -10,7 +10,8 @@ from tokenizers import Encoding
 
 from drfact.encoding.encoder import Encoder
 from drfact.files import sync, write_json
-from drfact.index.arrays import load, save, vectors_of
+from drfact.index.arrays import rows_of, save, write_header
+from drfact.index.codes import Vectors, codes_of
 from drfact.index.mentions import Mentions
 from drfact.progress import log, progress
 
@@ -21,11 +22,11 @@ SPAN_WEIGHT = 0.4
 class Known(NamedTuple):
     """Vectors that need no encoding: text i has `vectors[rows[i]]`, unless that row is -1."""
 
-    vectors: np.ndarray
+    vectors: Vectors
     rows: np.ndarray
 
     @classmethod
-    def by_hash(cls, vectors: np.ndarray, have: np.ndarray, want: np.ndarray) -> "Known":
+    def by_hash(cls, vectors: Vectors, have: np.ndarray, want: np.ndarray) -> "Known":
         if not len(have):
             return cls(vectors, np.full(len(want), -1))
         order = np.argsort(have)
@@ -40,11 +41,11 @@ def write_vectors(
 
     def shard(first: int) -> tuple[np.ndarray, list[Encoding]]:
         rows = known.rows[first : first + SHARD]
-        vectors, missing = vectors_of(known.vectors, rows), np.flatnonzero(rows < 0)
+        codes, missing = rows_of(known.vectors.codes, rows), np.flatnonzero(rows < 0)
         encodings = encoder.tokenise([text(first + at) for at in missing.tolist()], "document")
         if encodings:
-            vectors[missing] = encoder.vectors(encodings)
-        return vectors, encodings
+            codes[missing] = codes_of(encoder.vectors(encodings))
+        return codes, encodings
 
     count = len(known.rows)
     cut = _write_shards(folder, name, count, (count, encoder.checkpoint.width), shard)
@@ -64,24 +65,23 @@ def _write_shards(
     shape: tuple[int, int],
     shard: Callable[[int], tuple[np.ndarray, list[Encoding]]],
 ) -> int:
-    """Write float16 `vectors.npy` for `count` texts, going on from where an earlier run stopped.
+    """Write `vectors.npy` for `count` texts, going on from where an earlier run stopped.
 
-    `shard` takes the number of a shard's first text, and gives its vectors and what it encoded.
+    `shard` takes the number of a shard's first text, and gives its codes and what it encoded.
     Returns how many of those were cut.
     """
     path, ledger = folder / "vectors.npy", folder / "encoded.json"
     state = json.loads(ledger.read_bytes()) if ledger.exists() else {"done": 0, "cut": 0}
     if not state["done"]:
         with path.open("wb") as file:
-            header = {"descr": "<f2", "fortran_order": False, "shape": shape}
-            np.lib.format.write_array_header_1_0(file, header)
+            write_header(file, np.int8, shape)
             state["bytes"] = file.tell()
     with progress(None, f"encoding {name}", "texts", total=count, initial=state["done"]) as bar:
         for first in range(state["done"], count, SHARD):
-            vectors, encodings = shard(first)
+            codes, encodings = shard(first)
             with path.open("rb+") as file:
                 file.seek(state["bytes"])
-                file.write(vectors.astype("<f2", copy=False).data)
+                file.write(codes.data)
                 state["bytes"] = file.tell()
             state["done"] = min(first + SHARD, count)
             state["cut"] += sum(bool(encoding.overflowing) for encoding in encodings)
@@ -107,7 +107,7 @@ def write_mention_vectors(
         starts, ends = np.array(encoding.offsets).T
         inside = (ends > spans[:, :1]) & (starts < spans[:, 1:])
         inside[~inside.any(axis=1)] = True  # A mention past the encoder's limit gets the whole.
-        return unit_rows(vector + SPAN_WEIGHT * unit_rows(inside.astype(np.float32) @ states))
+        return np.asarray(vector + SPAN_WEIGHT * unit_rows(inside.astype(np.float32) @ states))
 
     def shard(first: int) -> tuple[np.ndarray, list[Encoding]]:
         encodings = encoder.tokenise(texts[first : first + SHARD], "document")
@@ -118,7 +118,7 @@ def write_mention_vectors(
             run = encoder.run([encodings[row].ids for row in rows], every)
             for row, *own in zip(rows.tolist(), run["vector"], run["states"], strict=True):
                 found[row] = pooled(first + row, encodings[row], *own)
-        return np.concatenate([found[row] for row in range(len(encodings))]), encodings
+        return codes_of(np.concatenate([found[row] for row in range(len(encodings))])), encodings
 
     _write_shards(folder, "mentions", len(texts), (entries, encoder.checkpoint.width), shard)
 
@@ -131,12 +131,12 @@ def write_likeness(
     folder: Path, mentions: Mentions, facts: Path, concepts: Path, known: np.ndarray | None = None
 ) -> None:
     """For each entry of E, the cosine of the concept and the fact. `known` is NaN where unknown."""
-    fact_vectors, concept_vectors = load(facts, "vectors"), load(concepts, "vectors")
+    fact_vectors, concept_vectors = Vectors.load(facts), Vectors.load(concepts)
     rows, columns = mentions.concepts.row_ids, mentions.concepts.values
     likeness = np.full(len(rows), np.nan, np.float32) if known is None else known
     missing = np.flatnonzero(np.isnan(likeness))
     for first in range(0, len(missing), SHARD):
         block = missing[first : first + SHARD]
         pair = fact_vectors[rows[block]], concept_vectors[columns[block]]
-        likeness[block] = np.einsum("nd,nd->n", *pair, dtype=np.float32)
+        likeness[block] = np.einsum("nd,nd->n", *pair)
     save(folder, likeness=likeness)

@@ -1,6 +1,6 @@
 """The model's settings, the two presets, and those of the trained baselines."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from drfact.errors import choose
 from drfact.settings import check, setting
@@ -23,7 +23,6 @@ class ModelConfig:
     )
     pairs: int = setting(2560, 1, 65536, "(fact, concept) pairs read out, best facts first")
     concepts: int = setting(1280, 1, 65536, "distinct concepts read out")
-    concept_pairs: int = setting(65536, 1, 65536, "pairs read out for any one concept")
     hidden: int = setting(64, 1, 1024, "width of the scoring networks")
     soft_match: bool = setting(False, 0, 1, "also match words by meaning (default preset)")
     names: bool = setting(False, 0, 1, "favour titles and proper names (default preset)")
@@ -52,6 +51,12 @@ PRESETS = {
         pairs=6144,
         concepts=2048,
     ),
+}
+# What training starts from. A trained model loses nothing on the exams by these narrower beams.
+TO_TRAIN = PRESETS | {
+    "default": replace(
+        PRESETS["default"], sources=6, followers=32, beam=16, pairs=1792, concepts=512
+    )
 }
 BASELINES = {
     "drkit": ModelConfig("drkit", hops=2, sources=256, beam=2048, pairs=4096, concepts=2048),

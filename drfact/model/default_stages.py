@@ -73,7 +73,7 @@ def unit(x: Tensor) -> Tensor:
 def _kinship(vectors: Tensor, keys: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """For facts or concepts: the cosine with each term, whether it is high, and how few of the
     question's terms are foreign to them."""
-    cosine = ops.matmul(floats(vectors), ops.transpose(keys, (0, 2, 1)))
+    cosine = ops.matmul(vectors, ops.transpose(keys, (0, 2, 1)))
     breadth = 10.0 * ops.matmul(ops.minimum(cosine, 0.2), ops.expand_dims(weights, -1)) - 1.0
     return cosine, ops.sigmoid(12.0 * (cosine - 0.3)), breadth
 
@@ -104,7 +104,7 @@ class Start(keras.layers.Layer):
 
         `prior` is what titles add to them.
         """
-        likeness = ops.matmul(floats(facts), ops.expand_dims(vector, -1))
+        likeness = ops.matmul(facts, ops.expand_dims(vector, -1))
         matches, shares = floats(matches), ops.expand_dims(weights, -1)
         columns = [5.0 * (likeness - 0.5), 3.0 * ops.matmul(matches, shares), features]
         if self.soft:
@@ -154,12 +154,12 @@ class Follow(keras.layers.Layer):
             `log_weights` (batch, sources * followers). They are on the sources' scale, so a chain
             that adds nothing to its source weighs less than it.
         """
-        sources, weights = floats(sources), ops.expand_dims(weights, 1)
+        weights = ops.expand_dims(weights, 1)
         question = vector + self.question(vector * self.scale) / self.scale
         question = ops.expand_dims(question, 1) + 0.0 * sources
         both = ops.concatenate([sources, question], axis=-1)
         h = question + self.translate(both * self.scale) / self.scale
-        likeness = ops.matmul(floats(facts), ops.stack([h, sources], axis=-1))
+        likeness = ops.matmul(facts, ops.stack([h, sources], axis=-1))
         lacking = weights * (1.0 - floats(covered))
         cover = ops.matmul(floats(matches), ops.stack([lacking, weights - lacking], axis=-1))
         ones = ops.expand_dims(mask, -1)
@@ -222,7 +222,7 @@ class ReadOut(keras.layers.Layer):
             `scores` (batch, concepts), log-probabilities, and `pair_scores` (batch, pairs), the
             logarithm of each pair's part in its concept's score.
         """
-        likeness = 4.0 * ops.matmul(floats(concepts), ops.stack([vector, answer], axis=-1))
+        likeness = 4.0 * ops.matmul(concepts, ops.stack([vector, answer], axis=-1))
         paired = rows(ops.reshape(likeness, (-1, 2)), slots)
         chain = lookup(log_weights, paths) * mask
         near = ops.sum(lookup(offsets, neighbours), axis=-1)

@@ -53,16 +53,13 @@ class Beam:
 
 
 @dataclass(frozen=True)
-class Trace:
-    """All that a run found. `chains` is the beams' joined; see the read-out for the scores."""
+class Walk:
+    """The hops of a batch. `chains` is the beams' joined."""
 
     question: Question
     asked: Asked
     beams: list[Beam]
     chains: np.ndarray
-    pairs: Pairs
-    scores: Tensor
-    pair_scores: Tensor
 
     @cached_property
     def shares(self) -> np.ndarray:
@@ -70,6 +67,15 @@ class Trace:
         weights = [np.asarray(beam.log_weights) for beam in self.beams]
         parts = [np.exp(w - w.max(axis=1, keepdims=True)) for w in weights]
         return np.concatenate([p / p.sum(axis=1, keepdims=True) for p in parts], axis=1)
+
+
+@dataclass(frozen=True)
+class Trace(Walk):
+    """A walk, and the concepts that were read out of it. See the read-out for the scores."""
+
+    pairs: Pairs
+    scores: Tensor
+    pair_scores: Tensor
 
 
 class Driver(ABC):
@@ -97,9 +103,7 @@ class Driver(ABC):
     @abstractmethod
     def follow(self, question: Question, asked: Asked, beam: Beam, hop: int) -> Beam: ...
 
-    def read_out_inputs(
-        self, question: Question, asked: Asked, beams: list[Beam], chains: np.ndarray, pairs: Pairs
-    ) -> dict[str, Tensor]:
+    def read_out_inputs(self, walk: Walk, pairs: Pairs) -> dict[str, Tensor]:
         """What the preset's read-out needs beyond the pairs' places."""
         return {}
 
@@ -123,7 +127,12 @@ class Driver(ABC):
     def run(
         self, questions: Sequence[Prepared], hops: int | None, encoded: Question | None = None
     ) -> Trace:
-        """Answer a batch with chains of up to `hops` facts, or with None as many as are of use."""
+        return self.read_out(self.walk(questions, hops, encoded))
+
+    def walk(
+        self, questions: Sequence[Prepared], hops: int | None, encoded: Question | None = None
+    ) -> Walk:
+        """Find chains of up to `hops` facts, or with None of as many as are of use."""
         asked = Asked.of(questions, trimmed=not self.backend.fixed_shapes)
         question = encoded or self.encode(questions)
         question = question | self.query(question, asked)
@@ -133,18 +142,17 @@ class Driver(ABC):
             if last is None:
                 break
             beams.append(self.follow(question, asked, last, hop))
-        return self._read_out(question, asked, beams)
+        return Walk(question, asked, beams, np.concatenate([b.chains for b in beams], axis=1))
 
-    def _read_out(self, question: Question, asked: Asked, beams: list[Beam]) -> Trace:
+    def read_out(self, walk: Walk) -> Trace:
+        question, asked, beams, chains = walk.question, walk.asked, walk.beams, walk.chains
         config, sizes = self.config, [beam.chains.shape[1] for beam in beams]
-        chains = np.concatenate([beam.chains for beam in beams], axis=1)
         log_weights = self.backend.join([self.answer_weights(beam) for beam in beams])
         ranges = np.concatenate([self.entries(beam) for beam in beams], axis=1)
         if len(beams) > 1 and not self.first_hop_answers:
             ranges[:, : sizes[0]] = 0
         order = best(log_weights, sum(sizes))
-        rooms = config.pairs, config.concepts, config.concept_pairs
-        pairs = list_pairs(self.tables, ranges, order, rooms)
+        pairs = list_pairs(self.tables, ranges, order, config.pairs, config.concepts)
         if not self.backend.fixed_shapes:
             pairs = _trimmed(pairs)
         hop_of = np.repeat(np.arange(len(beams), dtype=np.int32), sizes)
@@ -157,7 +165,7 @@ class Driver(ABC):
             slots=flattened(pairs.slots, pairs.concepts.shape[1]),
             mask=mask_of(pairs.entries),
             concept_mask=mask_of(pairs.concepts),
-            **self.read_out_inputs(question, asked, beams, chains, pairs),
+            **self.read_out_inputs(walk, pairs),
         )
         return Trace(question, asked, beams, chains, pairs, **result)
 

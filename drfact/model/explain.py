@@ -10,7 +10,7 @@ from drfact.compiled import compiled
 from drfact.index.heap import offer, ranked
 from drfact.index.index import Index
 from drfact.model.candidates import describe_links
-from drfact.model.driver import Trace
+from drfact.model.driver import Trace, Walk
 from drfact.model.pairs import Pairs
 from drfact.model.tables import Tables
 from drfact.results import Answer, Chain, Step
@@ -105,12 +105,12 @@ def _main_chains(
 
 
 def chains_of(
-    index: Index, tables: Tables, trace: Trace, row: int, paths: np.ndarray
+    index: Index, tables: Tables, walk: Walk, row: int, paths: np.ndarray
 ) -> list[tuple[Step, ...]]:
-    found = _walk(
-        tables, trace.asked.concepts[row : row + 1], trace.chains[row], trace.shares[row], paths
+    found = _steps(
+        tables, walk.asked.concepts[row : row + 1], walk.chains[row], walk.shares[row], paths
     )
-    names, phrases = index.mentions.names, set(trace.asked.phrases[row].tolist())
+    names, phrases = index.mentions.names, set(walk.asked.phrases[row].tolist())
     steps: dict[tuple[int, int, float], Step] = {}  # Chains often share some.
 
     def step(fact: int, bridge: int, share: float) -> Step:
@@ -126,7 +126,7 @@ def chains_of(
 
 
 @compiled
-def _walk(
+def _steps(
     tables: Tables, asked: np.ndarray, kept: np.ndarray, shares: np.ndarray, paths: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each place in the chains `paths`, from their starts: the fact, the bridge to it, and the

@@ -1,4 +1,4 @@
-"""Read ranked facts or passages out of a driver's trace.
+"""Read ranked facts or passages out of a driver's walk.
 
 A question with several parts needs a hit for each. So chains are taken one at a time, and each
 one taken lowers those that start on the same words, and those that branch from the same start.
@@ -10,7 +10,7 @@ import numpy as np
 
 from drfact.index.facts import Facts
 from drfact.index.index import Index
-from drfact.model.driver import Trace
+from drfact.model.driver import Walk
 from drfact.model.explain import chains_of
 from drfact.model.tables import Tables
 from drfact.results import Hit, Step
@@ -21,11 +21,11 @@ DEPTH = 4.0  # And for each fact after a chain's second, since each link may be 
 
 
 def hits(
-    index: Index, tables: Tables, trace: Trace, row: int, top: int, passages: bool = False
+    index: Index, tables: Tables, walk: Walk, row: int, top: int, passages: bool = False
 ) -> list[Hit]:
     """Each fact, or each passage, once."""
-    chosen = list(_choose(index.facts, trace, row, top, passages))[:top]
-    chains = chains_of(index, tables, trace, row, np.array([c[0] for c in chosen], np.int32))
+    chosen = list(_choose(index.facts, walk, row, top, passages))[:top]
+    chains = chains_of(index, tables, walk, row, np.array([c[0] for c in chosen], np.int32))
     return [
         _hit(index.facts, fact, score, chain[:length], passages)
         for (_, length, fact, score), chain in zip(chosen, chains, strict=True)
@@ -33,12 +33,12 @@ def hits(
 
 
 def _choose(
-    facts: Facts, trace: Trace, row: int, top: int, passages: bool
+    facts: Facts, walk: Walk, row: int, top: int, passages: bool
 ) -> Iterator[tuple[int, int, int, float]]:
     """Each hit's path, its place in that chain from 1, its fact and its score."""
-    chains, first = trace.chains[row], trace.beams[0]
+    chains, first = walk.chains[row], walk.beams[0]
     lengths = (chains >= 0).sum(axis=1)
-    weights = np.concatenate([np.asarray(beam.log_weights)[row] for beam in trace.beams])
+    weights = np.concatenate([np.asarray(beam.log_weights)[row] for beam in walk.beams])
     weights = np.where(lengths > 0, weights - np.logaddexp.reduce(weights), -np.inf)
     weights -= DEPTH * np.maximum(lengths - 2, 0)
     starts = chains[np.arange(len(chains)), lengths - 1]
@@ -50,7 +50,9 @@ def _choose(
     number = {key: at for at, key in enumerate(unit.values())}
     groups = np.array([number[unit[fact]] for fact in starts.tolist()])
     varied = first.covered is not None
-    words = first.covered[row, places] * trace.question["weights"][row] if varied else None
+    words = (
+        first.covered[row, places] * np.asarray(walk.question["weights"])[row] if varied else None
+    )
     opened = np.zeros(len(chains), bool)
     seen: set[str | int] = set()
     while len(seen) < top and (weight := weights[path := int(weights.argmax())]) > -np.inf:

@@ -17,6 +17,7 @@ PAIR_FEATURES = (
 # Where a question's term stands in the fact: before the mention, inside it, or after it.
 OFFSETS = ("far_before", "2_before", "1_before", "inside", "1_after", "2_after", "far_after")
 NEIGHBOURS = 6
+_REACH = 24  # Words from a mention within which a term counts.
 _FEATURE_COUNT, _OFFSET_COUNT = len(PAIR_FEATURES), len(OFFSETS)
 
 
@@ -31,19 +32,15 @@ class Pairs(NamedTuple):
 
 @compiled
 def list_pairs(
-    tables: Tables, ranges: np.ndarray, order: np.ndarray, rooms: tuple[int, int, int]
+    tables: Tables, ranges: np.ndarray, order: np.ndarray, pair_room: int, concept_room: int
 ) -> Pairs:
-    """Take the `ranges` (batch, facts, 2) of E's entries in `order`, while there is room.
-
-    `rooms` is for pairs, for concepts, and for the pairs of any one concept.
-    """
-    pair_room, concept_room, own_room = rooms
+    """Take the `ranges` (batch, facts, 2) of E's entries in `order` until there is no room."""
     paths = np.zeros((len(order), pair_room), np.int32)
     slots, entries = paths.copy(), np.full(paths.shape, -1, np.int32)
     concepts = np.full((len(order), concept_room), -1, np.int32)
     concept_of, slot_of = tables.concepts, np.zeros(len(tables.rarity), np.int32)
     for row in range(len(order)):
-        pairs, distinct, taken = 0, 0, np.zeros(concept_room, np.int32)
+        pairs, distinct = 0, 0
         for path in order[row]:
             for entry in range(ranges[row, path, 0], ranges[row, path, 1]):
                 concept = concept_of[entry]
@@ -53,11 +50,9 @@ def list_pairs(
                     concepts[row, distinct] = concept
                     distinct += 1
                     slot_of[concept] = distinct
-                slot = slot_of[concept] - 1
-                if taken[slot] < own_room:
-                    paths[row, pairs], entries[row, pairs], slots[row, pairs] = path, entry, slot
-                    taken[slot] += 1
-                    pairs += 1
+                paths[row, pairs], entries[row, pairs] = path, entry
+                slots[row, pairs] = slot_of[concept] - 1
+                pairs += 1
         mark(slot_of, concepts[row], False)
     return Pairs(paths, entries, slots, concepts)
 
@@ -77,50 +72,66 @@ def describe_pairs(
     features = np.zeros((batch, room, _FEATURE_COUNT), np.float32)
     neighbours = np.empty((batch, room, NEIGHBOURS), np.int32)
     term_place, is_asked = np.zeros(len(term_rarity), np.int8), np.zeros(len(rarity), np.uint8)
+    ends = chains[:, :, 0].ravel()
+    longest = np.max(token_splits[ends + 1] - token_splits[ends])
+    asked_at = np.empty(max(longest, 1), np.int64)  # Where a fact has the question's terms.
     for row in range(batch):
         mark(term_place, asked.terms[row], True)
         mark(is_asked, asked.concepts[row], True)
         base = row * (terms + 1) * _OFFSET_COUNT
         neighbours[row] = base + terms * _OFFSET_COUNT
+        base -= _OFFSET_COUNT  # A term's place counts from 1.
+        path, first, end, count, last_content, length, crowd = -1, 0, 0, 0, 0, 0, 0.0
         for pair in range(room):
-            entry, path = entries[row, pair], paths[row, pair]
+            entry = entries[row, pair]
             if entry < 0:
                 break
-            fact, concept = chains[row, path, 0], concepts[entry]
-            first, end = token_splits[fact], token_splits[fact + 1]
-            left, right = first + spans[entry, START], first + spans[entry, END]
-            found, inside, function_word, before, after, follows = 0, 0, False, 0.0, 0.0, False
+            if paths[row, pair] != path:  # A chain's pairs come together.
+                path = paths[row, pair]
+                fact, count, last_content, length = chains[row, path, 0], 0, -1, 0
+                first, end = token_splits[fact], token_splits[fact + 1]
+                for at in range(first, end):
+                    asked_at[count] = at
+                    count += term_place[tokens[at]] > 0
+                    last_content = at if term_rarity[tokens[at]] > 0 else last_content
+                for hop in range(chains.shape[2]):
+                    length += chains[row, path, hop] >= 0
+                crowd = np.sqrt(splits[fact + 1] - splits[fact]) / 2
+            concept, left, right = (
+                concepts[entry],
+                first + spans[entry, START],
+                first + spans[entry, END],
+            )
+            function_word, seen_before = False, False
             for at in range(left, right):
-                slot = term_place[tokens[at]]
                 function_word |= term_rarity[tokens[at]] == 0
-                inside += slot > 0
-                if slot and found < 2:
-                    neighbours[row, pair, found] = base + (slot - 1) * _OFFSET_COUNT + 3
-                    found += 1
-            for distance in range(1, min(max(left - first, end - right), 24) + 1):
-                for side in (-1, 1):
-                    at = left - distance if side < 0 else right + distance - 1
-                    if at < first or at >= end:
-                        continue
-                    slot, weight = term_place[tokens[at]], term_rarity[tokens[at]]
-                    follows |= side > 0 and weight > 0
-                    if slot and (weight > 0 or distance < 3):
-                        before += weight * (side < 0)
-                        after += weight * (side > 0)
-                        if found < NEIGHBOURS:
-                            offset = 3 + side * min(distance, 3)
-                            neighbours[row, pair, found] = (
-                                base + (slot - 1) * _OFFSET_COUNT + offset
-                            )
-                            found += 1
-            length, seen_before = 1, False
-            for hop in range(1, chains.shape[2]):
+            for hop in range(1, length):
                 earlier = chains[row, path, hop]
-                if earlier >= 0:
-                    length += 1
-                    for other in range(splits[earlier], splits[earlier + 1]):
-                        seen_before |= concepts[other] == concept
-            crowd = splits[fact + 1] - splits[fact]
+                for other in range(splits[earlier], splits[earlier + 1]):
+                    seen_before |= concepts[other] == concept
+            low, high = 0, 0  # The terms before the mention, and those before its end.
+            for at in range(count):
+                low += asked_at[at] < left
+                high += asked_at[at] < right
+            inside, before, after = high - low, 0.0, 0.0
+            found = min(inside, 2)
+            for at in range(found):
+                slot = term_place[tokens[asked_at[low + at]]]
+                neighbours[row, pair, at] = base + slot * _OFFSET_COUNT + 3
+            for _ in range(count - inside):  # Outwards, the nearest first.
+                back = left - asked_at[low - 1] if low else _REACH + 1
+                ahead = asked_at[high] - right + 1 if high < count else _REACH + 1
+                earlier_side, distance = back <= ahead, min(back, ahead)
+                if distance > _REACH:
+                    break
+                term = tokens[left - back if earlier_side else right + ahead - 1]
+                low, high, weight = low - earlier_side, high + 1 - earlier_side, term_rarity[term]
+                before += weight * earlier_side
+                after += weight * (1 - earlier_side)
+                if found < NEIGHBOURS and (weight > 0 or distance < 3):
+                    offset = 3 + (1 - 2 * earlier_side) * min(distance, 3)
+                    neighbours[row, pair, found] = base + term_place[term] * _OFFSET_COUNT + offset
+                    found += 1
             features[row, pair, 0] = is_asked[concept] > 0
             features[row, pair, 1] = inside / (right - left)
             features[row, pair, 2] = concept == bridges[row, path]
@@ -130,9 +141,9 @@ def describe_pairs(
             features[row, pair, 6] = 2 * rarity[concept] - 1
             features[row, pair, 7] = 2 * likeness[entry]
             features[row, pair, 8] = min(right - left - 1, 2)
-            features[row, pair, 9] = np.sqrt(crowd) / 2
+            features[row, pair, 9] = crowd
             features[row, pair, 10] = (left - first) / (end - first)
-            features[row, pair, 11] = not follows
+            features[row, pair, 11] = last_content < right
             features[row, pair, 12] = function_word
             features[row, pair, 13] = length == 2
             features[row, pair, 14] = length > 2
@@ -145,35 +156,31 @@ def describe_pairs(
 
 @compiled
 def describe_concepts(
-    tables: Tables, concepts: np.ndarray, facts: np.ndarray, covered: np.ndarray
+    tables: Tables, pairs: Pairs, covered: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each concept's rarity and number of chains, (batch, concepts, 2), and its support.
+    """Each concept's rarity and number of pairs, (batch, concepts, 2), and its support.
 
     The support is (batch, concepts * 3, terms). From the number of the concept's chains that
     hold each term, it has: whether there is one, its logarithm, and the same when scaled by how
-    few facts mention the concept at all. The chains end in `facts` (batch, facts), and hold the
-    terms `covered` (batch, facts, terms).
+    few facts mention the concept at all. `covered` is (batch, facts, terms).
     """
-    mentioned, splits, rarities = tables.concepts, tables.concept_splits, tables.rarity
-    (batch, room), terms = concepts.shape, covered.shape[2]
+    paths, entries, slots, concepts = pairs
+    (batch, room), terms, rarities = concepts.shape, covered.shape[2], tables.rarity
     features = np.zeros((batch, room, 2), np.float32)
     support = np.zeros((batch, room * 3, terms), np.float32)
-    slot_of, held = np.zeros(len(rarities), np.int32), np.empty(terms, np.int64)
-    logs = np.log(np.arange(1, facts.shape[1] + 2))
+    held, logs = np.empty(terms, np.uint32), np.log(np.arange(1, covered.shape[1] + 2))
     for row in range(batch):
-        mark(slot_of, concepts[row], True)
-        for path, fact in enumerate(facts[row]):
-            count = 0
-            for term in range(terms):
-                held[count] = term
-                count += covered[row, path, term]
-            for entry in range(splits[fact], splits[fact + 1]):  # Empty for -1.
-                slot = slot_of[mentioned[entry]] - 1
-                if slot >= 0:
-                    features[row, slot, 1] += 1
-                    for at in range(count):
-                        support[row, 3 * slot, held[at]] += 1
-        mark(slot_of, concepts[row], False)
+        path, count = -1, 0
+        for pair in range(np.count_nonzero(entries[row] >= 0)):
+            if paths[row, pair] != path:
+                path, count = paths[row, pair], 0
+                for term in range(terms):
+                    held[count] = term
+                    count += covered[row, path, term]
+            slot = slots[row, pair]
+            features[row, slot, 1] += 1
+            for at in range(count):
+                support[row, 3 * slot, held[at]] += 1
         for slot in range(np.count_nonzero(concepts[row] >= 0)):
             rarity = rarities[concepts[row, slot]]
             features[row, slot, 0] = 4 * rarity - 2
@@ -181,10 +188,10 @@ def describe_concepts(
             scale = np.exp(np.float32(13 * (rarity - 0.5)))
             once = np.log(np.float32(1) + scale)
             for term in range(terms):
-                count = np.int64(support[row, 3 * slot, term])
-                if count:
+                times = np.int64(support[row, 3 * slot, term])
+                if times:
                     support[row, 3 * slot, term] = 1
-                    support[row, 3 * slot + 1, term] = logs[count]
-                    lift = once if count == 1 else np.log(np.float32(1 + count * scale))
+                    support[row, 3 * slot + 1, term] = logs[times]
+                    lift = once if times == 1 else np.log(np.float32(1 + times * scale))
                     support[row, 3 * slot + 2, term] = lift
     return features, support

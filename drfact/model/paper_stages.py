@@ -12,7 +12,7 @@ _TINY = 1e-30
 
 
 def _inner_products(facts: Tensor, query: Tensor) -> Tensor:
-    return ops.squeeze(ops.matmul(floats(facts), ops.expand_dims(query, -1)), -1)
+    return ops.squeeze(ops.matmul(facts, ops.expand_dims(query, -1)), -1)
 
 
 class Query(keras.layers.Layer):
@@ -52,7 +52,7 @@ class Follow(keras.layers.Layer):
     def aim(self, vector: Tensor, sources: Tensor, source_weights: Tensor) -> Tensors:
         """h = g([F . D ; q_t]), (batch, width). Both networks start as the identity on q."""
         question = vector + self.question(vector * self.scale) / self.scale
-        mean = ops.matmul(ops.expand_dims(ops.exp(source_weights), 1), floats(sources))
+        mean = ops.matmul(ops.expand_dims(ops.exp(source_weights), 1), sources)
         both = ops.concatenate([ops.squeeze(mean, 1), question], axis=-1)
         return {"h": question + self.translate(both * self.scale) / self.scale}
 

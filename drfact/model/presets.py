@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from drfact.index.arrays import vectors_of
 from drfact.model import ABSENT
 from drfact.model.backends import Tensor
+from drfact.model.beams import advanced
 from drfact.model.candidates import (
     describe_facts,
     describe_links,
@@ -19,6 +19,7 @@ from drfact.model.driver import (
     Beam,
     Driver,
     Question,
+    Walk,
     best,
     extended,
     flattened,
@@ -56,7 +57,7 @@ class DefaultDriver(Driver):
         weights = self.backend.run(
             "start",
             **_only(question, "vector", "context", "weights", "keys"),
-            facts=vectors_of(index.vectors, ids),
+            facts=index.vectors[ids],
             matches=matches,
             features=features,
             prior=prior * np.float32(config.names),
@@ -69,21 +70,22 @@ class DefaultDriver(Driver):
         backend, config, vectors = self.backend, self.config, self.index.vectors
         places = best(beam.log_weights, config.sources)
         chains, covered = picked(beam.chains, places), picked(beam.covered, places)
-        sources, source_weights = picked(beam.ids, places), backend.pick(beam.log_weights, places)
+        sources, source_weights = chains[:, :, 0].copy(), backend.pick(beam.log_weights, places)
         ids = list_followers(self.followers(sources), chains, asked.hidden, config.followers)
         flat = ids.reshape(len(ids), -1)
         matches, fact_features, _ = describe_facts(self.tables, asked, flat)
+        matches = matches.reshape(*ids.shape, -1)
         bridges, link_features, prior = describe_links(self.tables, asked.concepts, sources, ids)
         prior *= config.names * FADE ** (hop - 1)
         weights = backend.run(
             "follow",
             hop,
             **_only(question, "vector", "context", "weights"),
-            sources=vectors_of(vectors, sources),
+            sources=vectors[sources],
             source_weights=source_weights,
             covered=covered,
-            facts=vectors_of(vectors, ids),
-            matches=matches.reshape(*ids.shape, -1),
+            facts=vectors[ids],
+            matches=matches,
             features=np.concatenate([link_features, fact_features.reshape(*ids.shape, -1)], -1),
             prior=prior,
             mask=mask_of(ids),
@@ -94,19 +96,9 @@ class DefaultDriver(Driver):
         candidates = np.concatenate([flat, staying], axis=1)
         weights = backend.join([weights, source_weights + (1 - mask_of(staying)) * ABSENT])
         kept = best(weights, config.beam)
-        followed, own = kept < flat.shape[1], np.minimum(kept, flat.shape[1] - 1)
-        parents = np.where(followed, kept // config.followers, kept - flat.shape[1])
-        old_bridges = picked(picked(beam.bridges, places), parents)
-        return Beam(
-            extended(picked(chains, parents), picked(candidates, kept)),
-            backend.pick(weights, kept),
-            candidates,
-            weights,
-            picked(covered, parents) | picked(matches, own) * followed[:, :, None],
-            np.where(followed, picked(bridges.reshape(flat.shape), own), old_bridges),
-            picked(picked(beam.favour, places), parents)
-            + picked(prior.reshape(flat.shape), own) * followed,
-        )
+        old = beam.chains, beam.covered, beam.bridges, beam.favour
+        chains, *more = advanced(old, places, (ids, matches, bridges, prior), staying, kept)
+        return Beam(chains, backend.pick(weights, kept), candidates, weights, *more)
 
     def answer_weights(self, beam: Beam) -> Tensor:
         return beam.log_weights - np.float32(1 - FAVOUR_KEPT) * beam.favour
@@ -117,20 +109,18 @@ class DefaultDriver(Driver):
         chains = np.where(going[:, None, None], last.chains, _NONE)
         return replace(last, chains=chains) if going.any() else None
 
-    def read_out_inputs(
-        self, question: Question, asked: Asked, beams: list[Beam], chains: np.ndarray, pairs: Pairs
-    ) -> dict[str, Tensor]:
+    def read_out_inputs(self, walk: Walk, pairs: Pairs) -> dict[str, Tensor]:
+        question, asked, beams, chains = walk.question, walk.asked, walk.beams, walk.chains
         bridges = np.concatenate([beam.bridges for beam in beams], axis=1)
         features, neighbours = describe_pairs(self.tables, asked, pairs, chains, bridges)
         covered = np.concatenate([beam.covered for beam in beams], axis=1)
-        ends = np.ascontiguousarray(chains[:, :, 0])
-        concept_features, support = describe_concepts(self.tables, pairs.concepts, ends, covered)
+        concept_features, support = describe_concepts(self.tables, pairs, covered)
         return _only(question, "vector", "context", "weights", "keys", "answer", "offsets") | {
             "concept_features": concept_features,
             "support": support,
             "features": features,
             "neighbours": neighbours,
-            "concepts": vectors_of(self.index.concept_vectors, pairs.concepts),
+            "concepts": self.index.concept_vectors[pairs.concepts],
         }
 
 
@@ -145,7 +135,7 @@ class PaperDriver(Driver):
     def start(self, question: Question, asked: Asked) -> Beam:
         ids = self.index.search(np.asarray(question["vector"]), self.config.dense_facts)
         ids = np.where(mention_any(self.tables, asked, ids), distinct(ids, asked.hidden), _NONE)
-        facts = vectors_of(self.index.vectors, ids)
+        facts = self.index.vectors[ids]
         result = self.backend.run(
             "start", vector=question["vector"], facts=facts, mask=mask_of(ids)
         )
@@ -157,7 +147,7 @@ class PaperDriver(Driver):
             "aim",
             hop,
             vector=question["vector"],
-            sources=vectors_of(index.vectors, sources),
+            sources=index.vectors[sources],
             source_weights=beam.log_weights,
         )["h"]
         hits = index.search(np.asarray(h), config.beam)
@@ -181,7 +171,7 @@ class PaperDriver(Driver):
             h=h,
             source_weights=beam.log_weights,
             links=links,
-            facts=vectors_of(index.vectors, ids),
+            facts=index.vectors[ids],
             reached=mask_of(parents),
             stays=flattened(places, sources.shape[1]),
             staying=mask_of(staying),

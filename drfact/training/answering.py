@@ -5,8 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from drfact.baselines.drkit import DrKITBaseline
+from drfact.encoding.device import has_gpu
 from drfact.engine import Engine
 from drfact.evaluation.metrics import DEPTH
+from drfact.index.device import on_device
 from drfact.model.driver import Driver
 from drfact.model.explain import ranking
 from drfact.model.questions import Prepared
@@ -30,7 +32,8 @@ def train_answering(run: Run) -> Figures:
     if config.add_links:
         run.start = replace(run.start, added_links=missing_links(index, evidence))
     items = list(map(Item, questions, [example.concepts for example in examples], evidence))
-    driver = _DRIVERS[model.preset](index, model, run.backend, run.start.added_links)
+    view = on_device(index) if has_gpu() else index
+    driver = _DRIVERS[model.preset](view, model, run.backend, run.start.added_links)
 
     def rank(batch: list[Prepared]) -> list[np.ndarray]:
         trace = driver.run(batch, model.hops)

@@ -15,7 +15,7 @@ from drfact.encoding.checkpoint import Checkpoint
 from drfact.errors import DrFactError, choose
 from drfact.files import write_json
 from drfact.index.index import Index
-from drfact.model.config import BASELINES, PRESETS, TRAINED_METHODS, ModelConfig
+from drfact.model.config import BASELINES, TO_TRAIN, TRAINED_METHODS, ModelConfig
 from drfact.model.saved import SavedModel, method_of
 from drfact.store import Draft, Stored, check_writable, drafting
 from drfact.training.cloze import cloze_examples
@@ -140,7 +140,7 @@ def _configured(
 ) -> tuple[ModelConfig, TrainConfig]:
     if method == "drfact":
         preset = str(settings.get("preset", init.config.preset if init else index.preset))
-        model, run = PRESETS[choose("preset", preset, PRESETS)], TRAIN_PRESETS[preset]
+        model, run = TO_TRAIN[choose("preset", preset, TO_TRAIN)], TRAIN_PRESETS[preset]
     else:
         model, run = BASELINES.get(method, ModelConfig()), BASELINE_TRAINING[method]
         for name in ("preset",) if method == "drkit" else ("preset", "hops"):

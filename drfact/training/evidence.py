@@ -1,12 +1,13 @@
 """Distant evidence: chains that lead from a question's concepts to its answer's."""
 
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from drfact.cores import in_parallel
 from drfact.encoding.encoder import Encoder
-from drfact.encoding.runtime import in_parallel
 from drfact.index.arrays import gather_rows
 from drfact.index.index import Index
 from drfact.index.links import may_follow
@@ -73,7 +74,7 @@ def chain_hits(
     is_asked = (concepts[:, None] == asked).any(axis=1) & ~is_answer
     opens, closes = holds @ is_asked > 0, holds @ is_answer > 0
     bridges, sizes = holds[:, concepts >= index.hubs], rows.lengths
-    linked = may_follow.py_func(
+    linked = inspect.unwrap(may_follow)(
         bridges @ bridges.T, sizes[:, None], sizes[None, :], index.rules.new_concepts
     )
 

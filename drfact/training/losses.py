@@ -7,11 +7,11 @@ import numpy as np
 
 from drfact.encoding.framework import ops, tf
 from drfact.encoding.transformer import Tensor
-from drfact.index.arrays import vectors_of
-from drfact.model.blocks import floats, masked, normalised
+from drfact.model.blocks import masked, normalised
 from drfact.model.candidates import distinct
 from drfact.model.driver import Driver, Trace, mask_of
 from drfact.model.questions import Prepared
+from drfact.model.tensorflow_backend import as_tensor
 from drfact.training.config import TrainConfig
 from drfact.training.evidence import Evidence
 
@@ -59,7 +59,7 @@ def _search_loss(driver: Driver, trace: Trace, batch: Sequence[Item]) -> Tensor:
     for row, ids in enumerate(wanted):
         planted[row, : len(ids)] = ids[:_PLANTED]
     ids = distinct(np.concatenate([planted, found], axis=1), hidden)
-    likeness = tf.linalg.matvec(floats(vectors_of(table, ids)), query)
+    likeness = tf.linalg.matvec(as_tensor(table[ids]), query)
     return _loss(likeness / driver.config.temperature, ids, wanted)
 
 
