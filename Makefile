@@ -3,15 +3,29 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 DRFACT := $(BIN)/drfact
 
-.PHONY: install demo test lint indices experiments
+.PHONY: install parser demo test lint indices experiments bench bench-gpu got-experiments
 .DEFAULT_GOAL := install
 
 install: $(VENV)/.installed
 
 $(VENV)/.installed: setup.cfg pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable ".[test,lint]"
+	$(BIN)/python -m pip install --quiet --editable ".[test,lint,got]"
+	$(BIN)/python -c "import en_core_web_sm" 2>/dev/null || $(MAKE) --no-print-directory parser || \
+		echo "spaCy's model was not installed. Only the thought graph needs it: run make parser."
 	touch $@
+
+# spaCy's English model is not on PyPI. It comes from conda-forge, or else from spaCy's releases.
+parser:
+ifneq ($(shell command -v micromamba),)
+	micromamba create --yes --quiet --no-deps --prefix $(abspath $(VENV))/conda \
+		--channel conda-forge spacy-model-en_core_web_sm
+	find $(VENV)/conda -type d -name 'en_core_web_sm*' -prune -exec cp -r {} \
+		"$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')" \;
+	rm -rf $(VENV)/conda
+else
+	$(BIN)/python -m spacy download en_core_web_sm
+endif
 
 demo: install
 	$(DRFACT) index indices/demo.txt --out indices/demo
@@ -30,3 +44,5 @@ lint: install
 
 include indices/recipes.mk
 include experiments/recipes.mk
+include experiments/bench/recipes.mk
+include experiments/got/recipes.mk

@@ -1,7 +1,8 @@
 """Answer open-ended questions by following chains of facts."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from drfact.lazy import lazily
 
 if TYPE_CHECKING:
     from drfact.baselines.controls import FrequencyBaseline, NoFactsBaseline
@@ -65,11 +66,4 @@ _HOMES = {
     "text.passages": ["Fact", "Passage"],
     "training.api": ["pretrain_encoder", "train_model"],
 }
-
-
-def __getattr__(name: str) -> Any:
-    """Import a name on first use, so that `import drfact` loads no numerical library."""
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"drfact.{module}"), name)
-    raise AttributeError(f"module 'drfact' has no attribute {name!r}")
+__getattr__ = lazily(__name__, _HOMES)

@@ -1,6 +1,7 @@
 """The one exception that means "your input is wrong", as opposed to a bug."""
 
 from collections.abc import Collection
+from importlib.util import find_spec
 
 
 class DrFactError(ValueError):
@@ -11,3 +12,10 @@ def choose(name: str, value: str, choices: Collection[str]) -> str:
     if value not in choices:
         raise DrFactError(f"Expected {name} to be one of {', '.join(choices)}; found {value!r}.")
     return value
+
+
+def require_extra(purpose: str, extra: str, module: str) -> None:
+    if not find_spec(module):
+        raise DrFactError(
+            f'{purpose} needs the {extra} extra. Run `pip install "drfact[{extra}]"`.'
+        )

@@ -1,4 +1,4 @@
-"""The folder format of indices, models and encoders: a manifest that names immutable parts.
+"""The folder format of all that is stored: a manifest that names immutable parts.
 
 A part is a folder named after a digest of everything that went into it. So a rerun finds finished
 parts and skips them, and nothing that a reader can see changes until the manifest is replaced.
@@ -20,7 +20,7 @@ from drfact.progress import log
 FORMAT = 2
 MANIFEST = "manifest.json"
 _RECORD = "part.json"
-_MAKERS = {"index": "index", "model": "train", "encoder": "pretrain"}
+_MAKERS = {"index": "index", "model": "train", "encoder": "pretrain", "reasoner": "got train"}
 
 
 @dataclass(frozen=True)
@@ -147,6 +147,10 @@ class Draft:
             partial.rename(target)
         self._parts[name] = json.loads((target / _RECORD).read_bytes())
         return target
+
+    def files(self, name: str) -> dict[str, Any]:
+        """The sizes and checksums of a part that has been drafted."""
+        return dict(self._parts[name]["files"])
 
     def keep(self, stored: Stored, name: str) -> None:
         """Carry over a part of this folder's published version, if it has that part."""

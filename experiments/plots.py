@@ -38,8 +38,13 @@ def main(runs: Path, out: Path) -> None:
     for plot, label in zip(axes[:, 0], ("Hit@K, %", "Rec@K, %"), strict=True):
         plot.set_ylabel(label)
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    save(figure, out / "curves.svg")
+
+
+def save(figure: Figure, path: Path) -> None:
+    """The same figures give the same file."""
     rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "drfact"})
-    figure.savefig(out / "curves.svg", metadata={"Date": None})
+    figure.savefig(path, metadata={"Date": None})
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from hypothesis import settings
 import drfact
 from drfact.cli import main
 from drfact.index.index import Index
+from tests.got_helpers import make_dinov2, make_t5
 from tests.helpers import DEMO, make_encoder
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -81,3 +82,13 @@ def cli(capsys):
         return status, *capsys.readouterr()
 
     return cli
+
+
+@pytest.fixture(scope="session")
+def t5(tmp_path_factory):
+    return make_t5(tmp_path_factory.mktemp("t5"))
+
+
+@pytest.fixture(scope="session")
+def dinov2(tmp_path_factory):
+    return make_dinov2(tmp_path_factory.mktemp("dinov2"))

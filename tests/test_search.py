@@ -1,7 +1,9 @@
 import numpy as np
 from rank_bm25 import BM25Okapi
+from scipy import sparse
 
 from drfact.index import bm25, search
+from drfact.index.arrays import Ragged
 from drfact.index.codes import Vectors, codes_of
 
 
@@ -45,3 +47,21 @@ def test_a_large_corpus_is_searched_approximately_with_high_recall(tmp_path):
     assert search.recipe(*vectors.shape).startswith("IVF")
     found, exact = searched(tmp_path, vectors, vectors[:50].astype(np.float32), 100)
     assert np.mean([np.isin(e[:10], f) for f, e in zip(found, exact, strict=True)]) > 0.95
+
+
+def test_bm25_is_the_same_across_its_blocks(tmp_path):
+    generator, count = np.random.default_rng(0), 3 * bm25._BLOCK + 5
+    table = generator.integers(1, 4, (4, count)) * (generator.random((4, count)) < 0.3)
+    table = sparse.csr_array(table.astype("f"))
+    Ragged(table.indices.astype("i"), table.indptr.astype(np.int64)).save(tmp_path, "postings")
+    np.save(tmp_path / "weights.npy", table.data)
+    (found,), _ = bm25.BM25(tmp_path, count).search(np.array([[0, 1, -1, 3]], "i"), 200)
+    totals = table.toarray()[[0, 1, 3]].sum(axis=0)
+    np.testing.assert_array_equal(found, np.argsort(-totals, kind="stable")[:200])
+
+
+def test_vectors_as_bytes_keep_their_direction():
+    rows = np.random.default_rng(0).normal(size=(50, 384)) * np.geomspace(1e-3, 1e3, 50)[:, None]
+    vectors = Vectors(codes_of(rows))
+    assert (vectors[:] * rows / np.linalg.norm(rows, axis=1)[:, None]).sum(axis=1).min() > 0.9999
+    np.testing.assert_array_equal(vectors[np.array([[3, -1]])], [[vectors[3], np.zeros(384)]])

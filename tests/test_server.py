@@ -26,8 +26,8 @@ MARKUP = "Zorblax guards <img src=x onerror=alert(1)> <b>Plimbly</b>."
 
 
 @contextmanager
-def serving(index, token=""):
-    command = [sys.executable, "-m", "drfact", "serve", "--index", index, "--port", "0", "-q"]
+def serving(index, token="", *more):
+    command = [sys.executable, "-m", "drfact", "serve", "--index", index, "--port", "0", *more]
     environment = os.environ | {"DRFACT_TOKEN": token}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
         try:

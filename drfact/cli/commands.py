@@ -1,6 +1,5 @@
 """One function for each command."""
 
-import json
 from argparse import Namespace
 from contextlib import suppress
 from dataclasses import asdict
@@ -14,6 +13,7 @@ from drfact.files import as_utf8
 
 if TYPE_CHECKING:
     from drfact import Change, Engine
+    from drfact.got import Reasoner
     from drfact.method import Method
 
 
@@ -25,19 +25,24 @@ def _method(options: Namespace) -> "Method":
     return drfact.open_method(options.index, **given)
 
 
-def _print_json(value: object) -> None:
-    print(json.dumps(value, allow_nan=False))
-
-
 def _print_report(report: dict[str, Any], options: Namespace) -> None:
     if options.json:
-        _print_json(report)
+        display.print_json(report)
     else:
         print(display.report(report))
 
 
 def _engine(options: Namespace) -> "Engine":
     return drfact.Engine(options.index, options.model, layers=options.layers)
+
+
+def _reasoner(options: Namespace) -> "Reasoner | None":
+    """Options to choose among, or a named reasoner, imply --explain."""
+    if not (options.explain or options.reasoner or getattr(options, "option", None)):
+        return None
+    from drfact.got import Reasoner
+
+    return Reasoner(options.reasoner) if options.reasoner else Reasoner()
 
 
 def _filters(options: Namespace) -> dict[str, Any]:
@@ -90,20 +95,30 @@ def compact(options: Namespace) -> None:
 def ask(options: Namespace) -> None:
     method, more = _method(options), _filters(options)
     more |= {} if options.chains is None else {"chains": options.chains}
-    if more and not isinstance(method, drfact.Engine):
-        raise DrFactError(f"--{next(iter(more))} is for drfact and drkit, with no re-ranker.")
-    result = method.ask(options.question, top=options.top, hops=options.hops, **more)
+    reasoner = _reasoner(options)
+    if (more or reasoner) and not isinstance(method, drfact.Engine):
+        name = next(iter(more), "explain")
+        raise DrFactError(f"--{name} is for drfact and drkit, with no re-ranker.")
+    more |= {"top": options.top, "hops": options.hops}
+    if reasoner and isinstance(method, drfact.Engine):
+        from drfact.got import explain
+
+        result: Any = explain(method, reasoner, options.question, options.option, **more)
+    else:
+        result = method.ask(options.question, **more)
     if options.json:
-        _print_json(asdict(result))
+        display.print_json(asdict(result))
     else:
         print(display.answers(result, method.index.mentions))
+        if reasoner and result.answer:
+            print(display.reasoning(result.answer, result.rationale, result.graph, result.facts))
 
 
 def search(options: Namespace) -> None:
     engine, more = _engine(options), _filters(options) | {"passages": options.passages}
     hits = engine.search(options.question, top=options.top, hops=options.hops, **more)
     if options.json:
-        _print_json({"question": options.question, "hits": [asdict(hit) for hit in hits]})
+        display.print_json({"question": options.question, "hits": [asdict(hit) for hit in hits]})
     else:
         print(display.hits(hits, engine.index.mentions))
 
@@ -121,21 +136,22 @@ def retrieve(options: Namespace) -> None:
     if options.out:
         trec.write_run(options.out, run)
     if options.qrels:
-        _print_json(trec.score_run(run, qrels))
+        display.print_json(trec.score_run(run, qrels))
 
 
 def serve(options: Namespace) -> None:
     from drfact.server.serve import serve
 
     with suppress(KeyboardInterrupt):
-        serve(options.index, options.model, options.layers, options.host, options.port)
+        folders = options.index, options.model, options.layers
+        serve(*folders, options.host, options.port, _reasoner(options))
 
 
 def _fit(function: Any, options: Namespace) -> None:
     names = (*SETTINGS, "method", "init", "layers", "base", "encoder")
     settings = {name: value for name, value in vars(options).items() if name in names}
     paths = options.index, options.data, options.out
-    _print_json(function(*paths, exclude=options.exclude, config=options.config, **settings))
+    display.print_json(function(*paths, exclude=options.exclude, config=options.config, **settings))
 
 
 def train(options: Namespace) -> None:
@@ -173,7 +189,13 @@ def convert(options: Namespace) -> None:
     from drfact.evaluation.convert import convert
 
     for record in convert(options.exams, options.vocab):
-        _print_json(record)
+        display.print_json(record)
+
+
+def got(options: Namespace) -> None:
+    from drfact.cli import got as actions
+
+    getattr(actions, options.action)(options)
 
 
 def fetch(options: Namespace) -> None:

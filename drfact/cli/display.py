@@ -1,5 +1,6 @@
 """Results as text for a terminal."""
 
+import json
 import logging
 import re
 from collections.abc import Iterator, Sequence
@@ -10,15 +11,21 @@ from drfact.files import as_utf8
 from drfact.results import Hit, Result, Step
 
 if TYPE_CHECKING:
+    from drfact.got import ThoughtGraph
     from drfact.index.build import Change
     from drfact.index.mentions import Mentions
 
+_CELL = "{mean:.1f} [{low:.1f}, {high:.1f}]"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def inert(text: str) -> str:
     """Spell out control characters, which a terminal would obey."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], as_utf8(text))
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, allow_nan=False))
 
 
 def summary(folder: Path, counts: str, change: "Change") -> str:
@@ -76,7 +83,24 @@ def report(scores: dict[str, Any]) -> str:
     for label, form in (("questions", "d"), ("unreachable", ".1f")):
         if label in sets[0]:
             rows.append([label, *(format(e[label], form) if label in e else "" for e in sets)])
-    cell = "{mean:.1f} [{low:.1f}, {high:.1f}]"
-    rows += [[name, *(cell.format(**e["metrics"][name]) for e in sets)] for name in scores["mean"]]
+    rows += [[name, *(_CELL.format(**e["metrics"][name]) for e in sets)] for name in scores["mean"]]
     width = max(len(text) for row in rows for text in row) + 2
     return "\n".join(f"{row[0]:11}" + "".join(t.rjust(width) for t in row[1:]) for row in rows)
+
+
+def reasoning(
+    answer: str, rationale: str, graph: "ThoughtGraph", facts: Sequence[Step] = ()
+) -> str:
+    lines = [f"Answer: {answer}", f"Rationale: {rationale}"]
+    lines += ["Facts:"] * bool(facts) + [f"    {step.text}  ({step.id})" for step in facts]
+    lines += ["Thought graph:"] * bool(graph.triples)
+    lines += [
+        "    " + " -- ".join(graph.nodes[node] for node in triple) for triple in graph.triples
+    ]
+    return "\n".join(map(inert, lines))
+
+
+def accuracy(scores: dict[str, Any]) -> str:
+    """A row for each score, with its 95% interval and the number of problems."""
+    rows = (f"{name:9}{_CELL.format(**row):>22}  of {row['count']}" for name, row in scores.items())
+    return "\n".join(rows)

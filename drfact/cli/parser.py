@@ -8,11 +8,22 @@ from typing import Any
 
 from drfact import __version__
 from drfact.files import as_utf8
+from drfact.got.config import (
+    DEFAULT_T5,
+    DEFAULT_VISION,
+    FACT_SOURCES,
+    ReasonerConfig,
+    ReasonerTraining,
+)
 from drfact.model.config import METHODS, PRESETS, TO_TRAIN, TRAINED_METHODS, ModelConfig
 from drfact.training.config import PRETRAIN, PRETRAIN_SETTINGS, TRAIN_PRESETS, TrainConfig
 
 _KINDS = "text, Markdown, HTML, PDF, DOCX, CSV, TSV, JSON, JSONL, Parquet, or a folder"
 _LAYERS = "a Python file with your own Follow or ReadOut layer"
+_FOLDER: dict[str, Any] = {"type": Path, "metavar": "DIR"}
+_FILE: dict[str, Any] = {"type": Path, "metavar": "FILE"}
+_FILES: dict[str, Any] = _FILE | {"nargs": "+", "action": "extend"}
+_OPTIONS: dict[str, Any] = {"action": "append", "type": as_utf8, "help": "repeat it for each"}
 
 
 def _add_settings(parser: ArgumentParser, *presets: Any, only: Collection[str] = ()) -> None:
@@ -29,27 +40,72 @@ def _add_settings(parser: ArgumentParser, *presets: Any, only: Collection[str] =
             )
 
 
+def _command(commands: Any, name: str, about: str) -> ArgumentParser:
+    parser = commands.add_parser(name, help=about, description=f"{about[0].upper()}{about[1:]}.")
+    parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
+    return parser
+
+
+def _add_reasoner(parser: ArgumentParser, default: str | None) -> None:
+    about = f"made by `drfact got train`, or a T5's Hub id (default: {DEFAULT_T5})"
+    parser.add_argument("--reasoner", default=default, metavar="DIR", help=about)
+
+
+def _add_got(root: ArgumentParser) -> None:
+    commands = root.add_subparsers(dest="action", required=True, metavar="COMMAND")
+    learning = _command(commands, "train", "train both stages on multiple-choice problems")
+    scoring = _command(commands, "evaluate", "score answers and rationales")
+    asking = _command(commands, "ask", "write a rationale for one problem, and answer it")
+    for parser in (learning, scoring):
+        about = "AQuA-RAT, MathQA, ScienceQA, or AI2's JSONL"
+        parser.add_argument("--data", required=True, help=about, **_FILES)
+        parser.add_argument("--split", help="of a file with several (default: train, or test)")
+        parser.add_argument("--captions", help="ScienceQA's captions.json", **_FILE)
+        parser.add_argument("--images", help="holds ScienceQA's SPLIT/ID/image.png", **_FOLDER)
+        parser.add_argument("--lectures", action="store_true", help="rationales include them")
+        parser.add_argument("--index", help="give each problem facts from this index", **_FOLDER)
+        parser.add_argument("--model", help="retrieves them (default: untrained)", **_FOLDER)
+        parser.add_argument("--facts", choices=FACT_SOURCES, help="default: chains")
+    for parser in (scoring, asking):
+        _add_reasoner(parser, DEFAULT_T5)
+        parser.add_argument("--exact", action="store_true", help="compute in float32, not int8")
+        parser.add_argument("--json", action="store_true", help="print JSON")
+    learning.add_argument("--out", required=True, help="where to write the reasoner", **_FOLDER)
+    learning.add_argument("--exclude", default=[], help="problems never to learn", **_FILES)
+    learning.add_argument("--t5", default=DEFAULT_T5, metavar="ID", help="a Hub id or a folder")
+    learning.add_argument("--vision", default=DEFAULT_VISION, metavar="ID", help="a DINOv2")
+    learning.add_argument("--config", help="TOML of the settings below; flags win", **_FILE)
+    _add_settings(learning, ReasonerConfig())
+    _add_settings(learning, ReasonerTraining())
+    scoring.add_argument("--out", help="write each problem's result as JSONL", **_FILE)
+    asking.add_argument("question", type=as_utf8, metavar="QUESTION")
+    asking.add_argument("--option", required=True, **_OPTIONS)
+    asking.add_argument("--context", default="", type=as_utf8, help="a passage to answer from")
+    asking.add_argument("--caption", default="", type=as_utf8, help="what the image shows")
+    asking.add_argument("--image", **_FILE)
+
+
 def make_parser() -> ArgumentParser:
     root = ArgumentParser("drfact", description="Answer questions by following chains of facts.")
     root.add_argument("--version", action="version", version=f"drfact {__version__}")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    folder: dict[str, Any] = {"type": Path, "metavar": "DIR"}
-    file: dict[str, Any] = {"type": Path, "metavar": "FILE"}
-    files: dict[str, Any] = file | {"nargs": "+", "action": "extend"}
 
     def command(name: str, about: str, *, index: bool = True) -> ArgumentParser:
-        parser = commands.add_parser(
-            name, help=about, description=f"{about[0].upper()}{about[1:]}."
-        )
-        parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
+        parser = _command(commands, name, about)
         if index:
-            parser.add_argument("--index", required=True, help="made by `drfact index`", **folder)
+            parser.add_argument("--index", required=True, help="made by `drfact index`", **_FOLDER)
         return parser
 
     def answering(name: str, about: str) -> ArgumentParser:
         parser = command(name, about)
-        parser.add_argument("--model", help="made by `drfact train` (default: untrained)", **folder)
-        parser.add_argument("--layers", help=_LAYERS, **file)
+        parser.add_argument(
+            "--model", help="made by `drfact train` (default: untrained)", **_FOLDER
+        )
+        parser.add_argument("--layers", help=_LAYERS, **_FILE)
+        if name in ("ask", "serve"):
+            about = "let a small language model read the chains"
+            parser.add_argument("--explain", action="store_true", help=about)
+            _add_reasoner(parser, None)
         if name == "serve":
             return parser
         parser.add_argument("--hops", type=int, metavar="T", help="facts in the longest chain")
@@ -59,7 +115,7 @@ def make_parser() -> ArgumentParser:
             parser.add_argument("--exclude", help="use no such fact, on any hop", **filters)
         if name in ("ask", "evaluate", "predict"):
             parser.add_argument("--method", choices=METHODS, help="default: the model's, or drfact")
-            parser.add_argument("--rerank", help="made by `train --method reranker`", **folder)
+            parser.add_argument("--rerank", help="made by `train --method reranker`", **_FOLDER)
             parser.add_argument("--rerank-top", type=int, metavar="K", help="default: 500")
         if name not in ("predict", "retrieve"):
             parser.add_argument("--json", action="store_true", help="print JSON")
@@ -68,22 +124,22 @@ def make_parser() -> ArgumentParser:
     def training(name: str, about: str) -> ArgumentParser:
         parser = command(name, about)
         about = "questions with answers" + " (default: learn from the corpus)" * (name == "train")
-        parser.add_argument("--data", default=[], required=name != "train", help=about, **files)
-        parser.add_argument("--out", required=True, help="where to write the result", **folder)
-        parser.add_argument("--exclude", default=[], help="questions never to learn", **files)
-        parser.add_argument("--config", help="TOML of the settings below; flags win", **file)
+        parser.add_argument("--data", default=[], required=name != "train", help=about, **_FILES)
+        parser.add_argument("--out", required=True, help="where to write the result", **_FOLDER)
+        parser.add_argument("--exclude", default=[], help="questions never to learn", **_FILES)
+        parser.add_argument("--config", help="TOML of the settings below; flags win", **_FILE)
         return parser
 
     parser = command("index", "build an index from files and folders", index=False)
     parser.add_argument("corpus", nargs="+", type=Path, metavar="CORPUS", help=_KINDS)
-    parser.add_argument("--out", required=True, help="where to write the index", **folder)
-    parser.add_argument("--vocab", help="concepts, one a line (default: mine them)", **file)
+    parser.add_argument("--out", required=True, help="where to write the index", **_FOLDER)
+    parser.add_argument("--vocab", help="concepts, one a line (default: mine them)", **_FILE)
     parser.add_argument("--preset", choices=PRESETS, default="default")
     parser.add_argument("--encoder", metavar="ID", help="a Hub id or a folder (default: MiniLM-L6)")
     parser.add_argument("--miner", choices=("rules", "spacy"), help="how to find concepts")
-    parser.add_argument("--reuse", help="take unchanged stages from this index", **folder)
+    parser.add_argument("--reuse", help="take unchanged stages from this index", **_FOLDER)
     parser.add_argument(
-        "--vectors", help="the facts' vectors as .npy, in place of encoding", **file
+        "--vectors", help="the facts' vectors as .npy, in place of encoding", **_FILE
     )
     parser.add_argument("--mention-vectors", action="store_true", help="which DrKIT needs")
     parser.add_argument("--no-split", action="store_true", help="keep each line or record one fact")
@@ -105,6 +161,7 @@ def make_parser() -> ArgumentParser:
         parser.add_argument("--top", type=int, default=5, metavar="K", help="how many (default 5)")
         if name == "ask":
             parser.add_argument("--chains", type=int, metavar="N", help="for each (default 1)")
+            parser.add_argument("--option", default=[], **_OPTIONS)
         else:
             parser.add_argument("--passages", action="store_true", help="rank whole passages")
 
@@ -113,18 +170,18 @@ def make_parser() -> ArgumentParser:
     parser.add_argument("--port", type=int, default=8000, help="default: 8000; 0 takes a free one")
 
     parser = answering("retrieve", "rank passages for many questions: a TREC run, and its scores")
-    parser.add_argument("--data", required=True, help="questions", **file)
-    parser.add_argument("--out", help="where to write the run", **file)
-    parser.add_argument("--qrels", help="judgements in TREC's or BEIR's form", **file)
+    parser.add_argument("--data", required=True, help="questions", **_FILE)
+    parser.add_argument("--out", help="where to write the run", **_FILE)
+    parser.add_argument("--qrels", help="judgements in TREC's or BEIR's form", **_FILE)
     parser.add_argument("--top", type=int, default=100, metavar="K", help="default: 100")
     parser.add_argument("--facts", action="store_true", help="rank facts, not passages")
 
     parser = training("train", "train a model over an index")
     parser.add_argument("--preset", choices=PRESETS, default=SUPPRESS, help="default: the index's")
     parser.add_argument("--method", choices=TRAINED_METHODS, help="default: drfact")
-    parser.add_argument("--init", help="a model to start from", **folder)
-    parser.add_argument("--layers", help=_LAYERS, **file)
-    parser.add_argument("--base", help="the model whose answers a re-ranker learns from", **folder)
+    parser.add_argument("--init", help="a model to start from", **_FOLDER)
+    parser.add_argument("--layers", help=_LAYERS, **_FILE)
+    parser.add_argument("--base", help="the model whose answers a re-ranker learns from", **_FOLDER)
     parser.add_argument("--encoder", metavar="ID", help="a re-ranker's own (default: the index's)")
     _add_settings(parser, *TO_TRAIN.values())
     _add_settings(parser, *TRAIN_PRESETS.values())
@@ -133,26 +190,27 @@ def make_parser() -> ArgumentParser:
     _add_settings(parser, PRETRAIN, only=PRETRAIN_SETTINGS)
 
     parser = answering("evaluate", "score answers against labelled questions")
-    parser.add_argument("--data", required=True, help="questions with answers", **files)
-    parser.add_argument("--out", help="write each question's result as JSONL", **file)
+    parser.add_argument("--data", required=True, help="questions with answers", **_FILES)
+    parser.add_argument("--out", help="write each question's result as JSONL", **_FILE)
 
     parser = answering("predict", "write answers in the format of the OpenCSR leaderboard")
-    parser.add_argument("--data", required=True, help="questions", **file)
-    parser.add_argument("--out", required=True, help="where to write the JSONL", **file)
+    parser.add_argument("--data", required=True, help="questions", **_FILE)
+    parser.add_argument("--out", required=True, help="where to write the JSONL", **_FILE)
 
     parser = command("compare", "subtract one evaluation from another, with intervals", index=False)
-    parser.add_argument("runs", nargs=2, help="written by `drfact evaluate --out`", **file)
+    parser.add_argument("runs", nargs=2, help="written by `drfact evaluate --out`", **_FILE)
     parser.add_argument("--json", action="store_true", help="print JSON")
 
     parser = command("convert", "turn multiple-choice exams into open-ended questions", index=False)
     parser.add_argument("exams", nargs="+", type=Path, metavar="EXAM", help="AI2's JSONL")
-    parser.add_argument("--vocab", required=True, help="concepts, most frequent first", **file)
+    parser.add_argument("--vocab", required=True, help="concepts, most frequent first", **_FILE)
 
     parser = command("fetch", "download public data, and print its folder", index=False)
     parser.add_argument(
         "names", nargs="*", metavar="NAME", help="genericskb, opencsr (default: both)"
     )
-    parser.add_argument("--out", help="default: the cache", **folder)
+    parser.add_argument("--out", help="default: the cache", **_FOLDER)
+    _add_got(commands.add_parser("got", help="the Graph-of-Thought reasoner, on its own"))
     return root
 
 

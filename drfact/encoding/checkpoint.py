@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,8 +19,7 @@ WEIGHTS = "model.safetensors"
 _POOLING = "1_Pooling/config.json"
 _PROMPTS = "config_sentence_transformers.json"
 _REQUIRED = ("config.json", "tokenizer.json", WEIGHTS)
-_FILES = (
-    *_REQUIRED,
+_OPTIONAL = (
     _POOLING,
     _PROMPTS,
     "modules.json",
@@ -40,7 +40,7 @@ class Checkpoint:
     @classmethod
     def find(cls, name: str | Path) -> "Checkpoint":
         """Take a folder, which may come from `drfact pretrain`, or else a model of the Hub."""
-        folder = Path(name) if Path(name).is_dir() else _from_hub(str(name))
+        folder = Path(name) if Path(name).is_dir() else from_hub(str(name), _REQUIRED, _OPTIONAL)
         if (folder / MANIFEST).exists() and not (folder / WEIGHTS).exists():
             folder = Stored.open(folder, "encoder").path("weights")
         checkpoint = cls(folder, str(name))
@@ -128,31 +128,32 @@ class Checkpoint:
 
     def copy_to(self, folder: Path, *, weights: bool = True) -> None:
         """Copy the files, with the prefixes written out so that the copy needs no name."""
-        for file in _FILES:
+        for file in (*_REQUIRED, *_OPTIONAL):
             if (self.folder / file).exists() and (weights or file != WEIGHTS):
                 (folder / file).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(self.folder / file, folder / file)
         (folder / _PROMPTS).write_text(json.dumps({"prompts": self.prompts}), encoding="utf-8")
 
 
-def _from_hub(name: str) -> Path:
+def from_hub(name: str, required: Sequence[str], optional: Sequence[str] = ()) -> Path:
+    """The folder of a model's files, which are downloaded unless they have been."""
     import huggingface_hub as hub
 
     try:
         # Another program may have cached only some files, and pooling would then be guessed wrong.
         fetched = cache_folder("encoders") / digest(name)
-        needed = _REQUIRED if fetched.exists() else (*_REQUIRED, _POOLING)
+        needed = required if fetched.exists() else (*required, *optional[:1])
         cached = [hub.try_to_load_from_cache(name, file) for file in needed]
         if all(isinstance(path, str) for path in cached):
             return Path(str(cached[0])).parent
         # One request that is not retried, so that a machine with no network fails at once.
         hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json"), timeout=10)
-        folder = hub.snapshot_download(name, allow_patterns=list(_FILES))
+        folder = hub.snapshot_download(name, allow_patterns=[*required, *optional])
         write_json(fetched, name)
         return Path(folder)
     except Exception as error:
         raise DrFactError(
-            f"The encoder {name} is not a folder, and the Hugging Face Hub did not supply it "
+            f"The model {name} is not a folder, and the Hugging Face Hub did not supply it "
             f"({type(error).__name__}). Check the name, or download the model on another "
-            "machine and pass its folder: --encoder FOLDER."
+            "machine and pass its folder."
         ) from error

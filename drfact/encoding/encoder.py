@@ -101,3 +101,11 @@ def pad(tokens: Tokens, segments: Tokens | None = None) -> Arrays:
             inputs[name] = np.zeros(attend.shape, np.int32)
             inputs[name][attend] = list(chain.from_iterable(rows))
     return inputs
+
+
+def distance_buckets(distances: np.ndarray, count: int, reach: int) -> np.ndarray:
+    """The relative positions of T5 and MPNet: exact nearby, and logarithmic up to `reach`."""
+    exact = count // 2
+    scaled = np.log(np.maximum(distances, 1) / exact) / np.log(reach / exact) * (count - exact)
+    far = np.minimum(exact + (scaled + 1e-6).astype(int), count - 1)
+    return np.where(distances < exact, distances, far).astype(np.int32)

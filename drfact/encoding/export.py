@@ -110,7 +110,7 @@ def quantise(model: onnx.ModelProto) -> onnx.ModelProto:
             continue
         x, w = node.input
         if x not in scaled:
-            if not scaled:
+            if not scaled:  # Every product of a stage has the same rows.
                 nodes += [
                     helper.make_node("Shape", [x], ["rows"], end=1),
                     helper.make_node("Expand", ["zero", "rows"], ["zeros"]),

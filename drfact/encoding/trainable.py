@@ -15,11 +15,14 @@ from drfact.encoding.transformer import Tensor, Transformer
 _ON_CPU, _ON_GPU = (32, 3072), (512, 8192)
 
 
-def _has_bfloat16() -> bool:
+def product_type(mixed: bool) -> str:
+    """bfloat16 if that is wanted, and the device has instructions for it."""
     if gpus := tf.config.list_physical_devices("GPU"):
         details = tf.config.experimental.get_device_details(gpus[0])
-        return bool(details.get("compute_capability", (0, 0)) >= (8, 0))
-    return processor_has("avx512bf16", "amx-bf16")
+        able = details.get("compute_capability", (0, 0)) >= (8, 0)
+    else:
+        able = processor_has("avx512bf16", "amx-bf16")
+    return "bfloat16" if mixed and able else "float32"
 
 
 class TrainableEncoder:
@@ -31,10 +34,9 @@ class TrainableEncoder:
     """
 
     def __init__(self, transformer: Transformer, *, mixed: bool = False) -> None:
-        fast = mixed and _has_bfloat16()
         self._group, self._kept = _ON_GPU if has_gpu() else _ON_CPU
         for block in transformer.blocks:
-            block.products = "bfloat16" if fast else "float32"
+            block.products = product_type(mixed)
         kinds = {"tokens": "int32", "attend": "float32", "picks": "int32", "segments": "int32"}
         signature = {name: tf.TensorSpec([None, None], kind) for name, kind in kinds.items()}
         self._weights = weights = transformer.trainable_variables

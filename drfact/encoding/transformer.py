@@ -9,6 +9,7 @@ import numpy as np
 import safetensors.numpy
 
 from drfact.encoding.checkpoint import WEIGHTS, Checkpoint
+from drfact.encoding.encoder import distance_buckets
 from drfact.encoding.framework import keras, ops, tf
 from drfact.errors import DrFactError
 
@@ -91,17 +92,13 @@ class Block(keras.layers.Layer):
 
     def _activate(self, x: Tensor) -> Tensor:
         if self.activation == "gelu":
-            return x * (ops.erf(x / math.sqrt(2)) + 1.0) * 0.5
+            return gelu(x)
         return ops.relu(x) if self.activation == "relu" else ops.gelu(x, approximate=True)
 
 
-def _distance_buckets(limit: int, buckets: int) -> np.ndarray:
-    """MPNet's bucket for each offset from -limit to limit: exact nearby, logarithmic to 128."""
-    offsets = np.arange(-limit, limit + 1)
-    half, exact, distance = buckets // 2, buckets // 4, np.abs(offsets)
-    scaled = np.log(np.maximum(distance, 1) / exact) / np.log(128 / exact) * (half - exact)
-    far = np.minimum(exact + (scaled + 1e-6).astype(int), half - 1)
-    return (np.where(distance < exact, distance, far) + half * (offsets > 0)).astype(np.int32)
+def gelu(x: Tensor) -> Tensor:
+    """In the form that ONNX Runtime fuses."""
+    return x * (ops.erf(x / math.sqrt(2)) + 1.0) * 0.5
 
 
 class Transformer(keras.layers.Layer):
@@ -159,7 +156,11 @@ class Transformer(keras.layers.Layer):
             x = x + (self.types[0] if single else rows(self.types, segments))
         bias = ops.reshape((attend - 1.0) * 1e4, (-1, 1, 1, length))
         if self.distances is not None:
-            buckets = _distance_buckets(self.max_tokens, self.distances.shape[0])
+            half, signed = (
+                self.distances.shape[0] // 2,
+                np.arange(-self.max_tokens, self.max_tokens),
+            )
+            buckets = distance_buckets(np.abs(signed), half, 128) + np.int32(half) * (signed > 0)
             offsets = places[None, :] - places[:, None] + self.max_tokens
             bias = bias + ops.transpose(rows(self.distances, rows(buckets, offsets)), (2, 0, 1))
         x = self.norm(ops.reshape(x, (-1, self.width)))

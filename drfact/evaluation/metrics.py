@@ -19,8 +19,10 @@ def score(ranks: Sequence[int | None]) -> list[float]:
     return [*(float(n > 0) for n in within), *(n / len(ranks) for n in within), reciprocal]
 
 
-def summarise(sets: Sequence[np.ndarray]) -> dict[str, dict[str, float]]:
-    """Each metric's mean over sets of (questions, METRICS), and its 95% interval, in percent.
+def summarise(
+    sets: Sequence[np.ndarray], names: Sequence[str] = METRICS
+) -> dict[str, dict[str, float]]:
+    """Each metric's mean over sets of (questions, names), and its 95% interval, in percent.
 
     Sets count equally, and each is resampled by itself.
     """
@@ -36,5 +38,5 @@ def summarise(sets: Sequence[np.ndarray]) -> dict[str, dict[str, float]]:
     mean = 100 * np.mean([rows.mean(axis=0) for rows in sets], axis=0)
     return {
         name: {"mean": float(mean[at]), "low": float(low[at]), "high": float(high[at])}
-        for at, name in enumerate(METRICS)
+        for at, name in enumerate(names)
     }

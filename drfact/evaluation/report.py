@@ -90,7 +90,9 @@ def check_results_path(path: Path) -> None:
     """Results may replace earlier results, and nothing else, such as the questions."""
     if path.is_dir() or (path.is_file() and path.stat().st_size):
         with suppress(DrFactError):
-            if all("predictions" in record for _, record in read_records(path)):
+            if all(
+                "predictions" in record or "right" in record for _, record in read_records(path)
+            ):
                 return
         raise DrFactError(f"{path} exists and does not hold drfact's results. Choose another name.")
 

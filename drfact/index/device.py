@@ -54,9 +54,9 @@ def _top(table: Any, barred: Any, queries: Any, k: int) -> Any:
     """The best k rows lie in the k blocks with the best maxima, so only those are sorted."""
     scores = tf.matmul(tf.cast(queries, table.dtype), table, transpose_b=True)
     scores = tf.where(barred, tf.constant(-np.inf, scores.dtype), scores)
-    blocks = tf.reshape(scores, (len(queries), -1, _BLOCK))
+    blocks = tf.reshape(scores, (queries.shape[0], -1, _BLOCK))
     chosen = tf.math.top_k(tf.reduce_max(blocks, axis=-1), min(k, blocks.shape[1])).indices
-    inside = tf.reshape(tf.gather(blocks, chosen, batch_dims=1), (len(queries), -1))
+    inside = tf.reshape(tf.gather(blocks, chosen, batch_dims=1), (queries.shape[0], -1))
     values, places = tf.math.top_k(inside, k)
     ids = tf.gather(chosen, places // _BLOCK, batch_dims=1) * _BLOCK + places % _BLOCK
     return tf.where(values > -np.inf, ids, -1)

@@ -18,6 +18,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from drfact import __version__
 from drfact.errors import DrFactError
+from drfact.got import Explanation, Reasoner, explain
 from drfact.model.config import MAX_HOPS
 from drfact.model.questions import check_question
 from drfact.results import Hit, Result
@@ -56,6 +57,11 @@ class Search(Query):
     passages: bool = Field(False, description="Rank whole passages, not facts.")
 
 
+class Explain(Ask):
+    question: str
+    choices: list[str] = Field([], max_length=26, description="Else the first answers are.")
+
+
 class Found(BaseModel):
     question: str
     hits: list[Hit]
@@ -64,9 +70,12 @@ class Found(BaseModel):
 class Health(BaseModel):
     status: str = Field(description='"ok", or "stale" if the newest version did not open.')
     version: str
+    explains: bool = Field(description="Whether it has a reasoner, and so /explain.")
 
 
-def create_app(live: LiveEngine, token: str | None = None) -> FastAPI:
+def create_app(
+    live: LiveEngine, token: str | None = None, reasoner: Reasoner | None = None
+) -> FastAPI:
     registry = prometheus.CollectorRegistry()
     prometheus.ProcessCollector(registry=registry)
     options: dict[str, Any] = {"namespace": "drfact", "registry": registry}
@@ -95,7 +104,7 @@ def create_app(live: LiveEngine, token: str | None = None) -> FastAPI:
         telemetry={"auto_configure": False},  # No variable may make it export.
         swagger_ui_parameters={"validatorUrl": None},
     )
-    app.add_middleware(Guard, token=token, private=("/ask", "/search", "/metrics"))
+    app.add_middleware(Guard, token=token, private=("/ask", "/search", "/explain", "/metrics"))
     private = [Depends(HTTPBearer(auto_error=False))] if token else []  # For the OpenAPI page.
 
     async def answer(method: str, query: Query) -> tuple[list[str], list[Any]]:
@@ -124,9 +133,22 @@ def create_app(live: LiveEngine, token: str | None = None) -> FastAPI:
         found = [Found(question=text, hits=hits) for text, hits in pairs]
         return found[0] if isinstance(query.question, str) else found
 
+    if reasoner:
+        one_at_a_time = asyncio.Lock()  # Else it would take every thread from the other routes.
+
+        @app.post("/explain", dependencies=private)
+        async def explained(query: Explain) -> Explanation:
+            """As /ask, with the reasoner's answer, rationale, facts and thought graph."""
+            with seconds.labels("explain").time():
+                async with one_at_a_time:
+                    given = query.model_dump()
+                    return await asyncio.to_thread(explain, live.engine, reasoner, **given)
+
     @app.get("/health")
     async def health() -> Health:
-        return Health(status="stale" if live.stale else "ok", version=__version__)
+        return Health(
+            status="stale" if live.stale else "ok", version=__version__, explains=bool(reasoner)
+        )
 
     @app.get("/metrics", dependencies=private, response_class=Response)
     async def metrics() -> Response:

@@ -8,6 +8,7 @@ from pathlib import Path
 import uvicorn
 
 from drfact.errors import DrFactError
+from drfact.got import Problem, Reasoner
 from drfact.server.app import create_app
 from drfact.server.guard import is_loopback
 from drfact.server.live import LiveEngine
@@ -21,10 +22,19 @@ def choose_token(host: str) -> str | None:
     return token or (None if is_loopback(host) else secrets.token_urlsafe(24))
 
 
-def serve(index: Path, model: Path | None, layers: Path | None, host: str, port: int) -> None:
+def serve(
+    index: Path,
+    model: Path | None,
+    layers: Path | None,
+    host: str,
+    port: int,
+    reasoner: Reasoner | None = None,
+) -> None:
     """Print the page's address once questions can be answered, and serve until interrupted."""
     token, six = choose_token(host), ":" in host
     live = LiveEngine(index, model, layers)
+    if reasoner:
+        reasoner.ask(Problem("What is first?", ("this", "that")))  # Loads, and exports if need be.
     try:
         listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if six else socket.AF_INET, backlog=1024
@@ -38,5 +48,7 @@ def serve(index: Path, model: Path | None, layers: Path | None, host: str, port:
         made = token and not os.environ.get("DRFACT_TOKEN", "").strip()
         address = f"http://{f'[{host}]' if six else host}:{listener.getsockname()[1]}/"
         print(f"{address}#token={token}" if made else address, flush=True)
-        config = uvicorn.Config(create_app(live, token), log_level="warning", access_log=False)
+        config = uvicorn.Config(
+            create_app(live, token, reasoner), log_level="warning", access_log=False
+        )
         uvicorn.Server(config).run([listener])

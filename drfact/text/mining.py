@@ -3,8 +3,9 @@
 import importlib.util
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
-from drfact.errors import DrFactError, choose
+from drfact.errors import DrFactError, choose, require_extra
 from drfact.progress import progress
 from drfact.text.linker import concept_key
 from drfact.text.passages import subjects
@@ -29,14 +30,26 @@ def has_spacy_model() -> bool:
     return all(importlib.util.find_spec(name) for name in ("spacy", SPACY_MODEL))
 
 
+def _require_spacy(purpose: str, extra: str) -> None:
+    require_extra(purpose, extra, "spacy")
+    if not has_spacy_model():
+        raise DrFactError(
+            f"{purpose} needs spaCy's {SPACY_MODEL}. Run `python -m spacy download {SPACY_MODEL}`."
+        )
+
+
+def load_spacy(purpose: str, extra: str, exclude: list[str]) -> Any:
+    _require_spacy(purpose, extra)
+    import spacy
+
+    return spacy.load(SPACY_MODEL, exclude=exclude)
+
+
 def choose_miner(miner: str | None, preset: str) -> str:
     """The paper preset mines as the paper does, if it can."""
     miner = miner or ("spacy" if preset == "paper" and has_spacy_model() else "rules")
-    if choose("miner", miner, ("rules", "spacy")) == "spacy" and not has_spacy_model():
-        raise DrFactError(
-            f"The spacy miner needs spaCy and {SPACY_MODEL}. Run `pip install spacy` and "
-            f"`python -m spacy download {SPACY_MODEL}`, or use --miner rules."
-        )
+    if choose("miner", miner, ("rules", "spacy")) == "spacy":
+        _require_spacy("The spacy miner", "spacy")
     return miner
 
 
@@ -49,9 +62,7 @@ def mine(texts: Sequence[str], titles: Iterable[str], lexicon: Lexicon, miner: s
 
 def mine_with_spacy(texts: Sequence[str]) -> list[str]:
     """The paper's vocabulary: lemmatised noun chunks with at least three mentions."""
-    import spacy
-
-    documents = spacy.load(SPACY_MODEL, exclude=["ner"]).pipe(texts, batch_size=256)
+    documents = load_spacy("The spacy miner", "spacy", ["ner"]).pipe(texts, batch_size=256)
     counts: Counter[str] = Counter()
     for document in progress(documents, "mining", "facts", total=len(texts)):
         for chunk in document.noun_chunks:

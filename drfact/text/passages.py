@@ -104,6 +104,10 @@ def _sentences(passage: Passage) -> Iterator[tuple[int, str]]:
             yield below, " ".join(piece.split()) if wrapped else piece
 
 
+def first_sentence(text: str) -> str:
+    return "".join(_segments(text)[:1]).strip()
+
+
 def _segments(text: str) -> list[str]:
     """What follows a full stop and has no word, such as a closing mark, stays with its sentence."""
     pieces: list[str] = []

@@ -1,8 +1,7 @@
 """Training from Python. Input is checked before TensorFlow is loaded."""
 
-import tomllib
+import gc
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from drfact.files import write_json
 from drfact.index.index import Index
 from drfact.model.config import BASELINES, TO_TRAIN, TRAINED_METHODS, ModelConfig
 from drfact.model.saved import SavedModel, method_of
+from drfact.settings import merged
 from drfact.store import Draft, Stored, check_writable, drafting
 from drfact.training.cloze import cloze_examples
 from drfact.training.config import (
@@ -31,20 +31,6 @@ from drfact.training.data import Example, Paths, load_examples
 
 def _listed(paths: str | Path | Paths) -> Paths:
     return [paths] if isinstance(paths, str | Path) else paths
-
-
-def _merged(path: str | Path | None, flags: dict[str, Any], known: Sequence[str]) -> dict[str, Any]:
-    """The settings of a TOML file, overridden by `flags`."""
-    try:
-        stated = tomllib.loads(Path(path).read_text(encoding="utf-8-sig")) if path else {}
-    except (tomllib.TOMLDecodeError, UnicodeError) as error:
-        raise DrFactError(
-            f"{path}: expected UTF-8 TOML, with lines such as `epochs = 3` ({error})."
-        ) from None
-    stated = {
-        choose(f"a setting in {path}", k.replace("-", "_"), known): v for k, v in stated.items()
-    }
-    return stated | {choose("a setting", name, known): value for name, value in flags.items()}
 
 
 def train_model(
@@ -83,7 +69,7 @@ def train_model(
     given = {"init": init, "layers": layers, "base": base, "encoder": encoder, "data": data}
     _check_options(method, given)
     known = [field.name for kind in (ModelConfig, TrainConfig) for field in fields(kind)]
-    settings = _merged(config, settings, known)
+    settings = merged(config, settings, known)
     first = None
     if stored:
         own = layers if stored.settings.get("layers") else None
@@ -116,6 +102,8 @@ def train_model(
             figures = no_facts.train_no_facts(job)
         else:
             figures = answering.train_answering(job)
+    del job  # The export needs the memory that the network and its optimiser held.
+    gc.collect()
     if teacher:
         Reranker(teacher, out, candidates=1).warm()
     else:
@@ -174,7 +162,7 @@ def pretrain_encoder(
 
     The arguments are as for `train_model`. Only `PRETRAIN_SETTINGS` apply.
     """
-    run, opened = replace(PRETRAIN, **_merged(config, settings, PRETRAIN_SETTINGS)), Index(index)
+    run, opened = replace(PRETRAIN, **merged(config, settings, PRETRAIN_SETTINGS)), Index(index)
     check_writable(Path(out), "encoder")
     labelled, held_out = load_examples(opened, _listed(data), _listed(exclude), run.validation)
 

@@ -106,7 +106,10 @@ def train_biencoder(
     groups = [(network.trainable_variables, config.encoder_learning_rate)]
     task = Task(groups, [epoch(taught) for _ in range(config.epochs)], losses, validate)
     run = config.identity(index.stored.parts, [astuple(e) for e in labelled + held_out])
-    with drafting(out, "encoder") as draft, fit(task, config, out, run) as figures:
+    with (
+        drafting(out, "encoder") as draft,
+        fit(task, config.checkpoint_seconds, out, run) as figures,
+    ):
         draft.part("weights", run, network.save_to)
         draft.publish({"base": index.checkpoint.name, "training": run | {"validated": figures}})
     return figures

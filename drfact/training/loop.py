@@ -17,7 +17,6 @@ from drfact.encoding.transformer import Tensor
 from drfact.errors import DrFactError
 from drfact.files import as_utf8, digest, replacing
 from drfact.progress import log, progress
-from drfact.training.config import TrainConfig
 
 _WARM_UP = 0.05
 _LOG_EVERY = 10
@@ -69,7 +68,9 @@ class Optimiser:
             tape.watch(weights)
             found = losses()
             total = tf.add_n(list(found.values()))
-        return found, self._compiled(tape.gradient(total, weights, unconnected_gradients="zero"))
+        gradients = tape.gradient(total, weights, unconnected_gradients="zero")
+        # A table's gradient is sparse, with a size that would be compiled anew for each batch.
+        return found, self._compiled(list(map(tf.convert_to_tensor, gradients)))
 
     def _apply(self, gradients: list[Tensor]) -> Tensor:
         clipped, norm = tf.clip_by_global_norm(gradients, 1.0)
@@ -81,7 +82,7 @@ class Optimiser:
 
 @contextmanager
 def fit(
-    task: Task, config: TrainConfig, out: Path, identity: dict[str, Any]
+    task: Task, checkpoint_seconds: float, out: Path, identity: dict[str, Any]
 ) -> Iterator[dict[str, float]]:
     """Fit, going on from a checkpoint of the same `identity` in `out` if there is one.
 
@@ -89,11 +90,11 @@ def fit(
     the block, which saves the result, has ended.
     """
     checkpoint = out / "checkpoints" / f"{digest(identity)}.npz"
-    yield _fit(task, config, checkpoint, out / "logs" / digest(identity))
+    yield _fit(task, checkpoint_seconds, checkpoint, out / "logs" / digest(identity))
     checkpoint.unlink(missing_ok=True)
 
 
-def _fit(task: Task, config: TrainConfig, checkpoint: Path, logs: Path) -> dict[str, float]:
+def _fit(task: Task, seconds: float, checkpoint: Path, logs: Path) -> dict[str, float]:
     plan = [(n, batch) for n, epoch in enumerate(task.epochs, 1) for batch in epoch]
     optimiser = Optimiser(task.groups, len(plan))
     done, figures, best = _resume(checkpoint, optimiser)
@@ -113,7 +114,7 @@ def _fit(task: Task, config: TrainConfig, checkpoint: Path, logs: Path) -> dict[
             log.info("Epoch %d of %d%s", epoch, len(task.epochs), shown)
             if latest.get("mrr", 0) >= figures.get("mrr", 0):
                 figures, best = latest | {"epoch": epoch}, [w.numpy() for w in optimiser.weights]
-        if time.monotonic() - saved >= config.checkpoint_seconds:
+        if time.monotonic() - saved >= seconds:
             arrays = [variable.numpy() for variable in optimiser.state] + best
             with replacing(checkpoint) as scratch, scratch.open("wb") as file:
                 np.savez(file, *arrays, progress=json.dumps([step + 1, figures]))

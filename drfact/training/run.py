@@ -109,7 +109,7 @@ class Run:
             [astuple(example) for example in self.examples + self.held_out],
             *(self.init and self.init.key, inputs),
         )
-        with fit(task, config, self.draft.folder, run) as figures:
+        with fit(task, config.checkpoint_seconds, self.draft.folder, run) as figures:
             finish(figures)
             publish_model(self.draft, network, start, self.index, run | {"validated": figures})
         return figures

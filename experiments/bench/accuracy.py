@@ -22,7 +22,7 @@ class Exact(drfact.Engine):
 def accuracy(setup: Setup) -> dict:
     def scores(engine: drfact.Engine) -> dict:
         mean = drfact.evaluate(engine, setup.dev, hops=HOPS)["mean"]
-        return {name: mean[name] for name in ("hit@10", "mrr")}
+        return {name: mean[name]["mean"] for name in ("hit@10", "mrr")}
 
     kinds = {"tuned": drfact.Engine, "exact": Exact}
     return {

@@ -10,7 +10,7 @@ export function element(tag, className, ...children) {
 
 export const percent = (share) => (share < 0.005 ? "<1%" : `${Math.round(100 * share)}%`);
 
-function shape(tag, attributes, ...children) {
+export function shape(tag, attributes, ...children) {
   const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
   for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
   made.append(...children);

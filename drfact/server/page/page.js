@@ -1,9 +1,11 @@
 import { draw, element, percent } from "./graph.js";
+import { drawThought } from "./thought.js";
 
-const [form, question, token, status, main, list, why, graph] = [
-  "#ask", "#question", "#token", "#status", "main", "#answers div", "#why", "#graph",
+const [form, question, token, status, main, list, why, graph, thought] = [
+  "#ask", "#question", "#token", "#status", "main", "#answers div", "#why", "#graph", "#thought",
 ].map((selector) => document.querySelector(selector));
-let shown, latest = 0;
+const explains = fetch("health").then((reply) => reply.json()).then((health) => health.explains, () => false);
+let shown, explained, latest = 0;
 
 // A token comes in the fragment, which no server or log sees, and lasts as long as the tab.
 token.value = new URLSearchParams(location.hash.slice(1)).get("token") ?? sessionStorage.token ?? "";
@@ -22,11 +24,11 @@ function option(answer, rank) {
   return element("label", "", radio, element("span", "", answer.concept), element("small", "", percent(answer.score)));
 }
 
-async function ask() {
+async function post(route, text) {
   const headers = { "Content-Type": "application/json" };
   if (token.value) headers.Authorization = `Bearer ${(sessionStorage.token = token.value)}`;
-  const body = JSON.stringify({ question: question.value, top: 8, chains: 3 });
-  const response = await fetch("ask", { method: "POST", headers, body }).catch(() => {
+  const body = JSON.stringify({ question: text, top: 8, chains: 3 });
+  const response = await fetch(route, { method: "POST", headers, body }).catch(() => {
     throw new Error("The server did not answer. Is it still running?");
   });
   token.hidden = response.status !== 401;
@@ -41,11 +43,12 @@ async function ask() {
 
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
-  const turn = ++latest;
+  const turn = ++latest, text = question.value;
   status.textContent = "Searching…";
-  const { answers = [], concepts, message } = await ask().catch((error) => error);
+  const { answers = [], concepts, message } = await post("ask", text).catch((error) => error);
   if (turn !== latest) return;
   main.hidden = !answers.length;
+  thought.hidden = true;
   list.replaceChildren(...answers.map(option));
   if (answers.length) show(answers[0]);
   status.textContent = message ?? (
@@ -53,6 +56,15 @@ form.addEventListener("submit", async (event) => {
     : !concepts.length ? "The question names no concept of this index. These are only the nearest."
     : `${answers.length} answers. Choose one, or use Tab and the arrow keys, to see its chains.`
   );
+  if (!answers.length || !(await explains)) return;
+  const result = await post("explain", text).catch((error) => error);
+  if (turn !== latest) return;
+  if (result.message) return void (status.textContent = result.message);
+  thought.hidden = false;
+  drawThought(thought, (explained = result));
 });
 
-addEventListener("resize", () => main.hidden || show(shown));
+addEventListener("resize", () => {
+  if (!main.hidden) show(shown);
+  if (!thought.hidden) drawThought(thought, explained);
+});

@@ -1,0 +1,31 @@
+"""Graph-of-Thought: write a rationale, then answer from it. Retrieval does not depend on this."""
+
+from typing import TYPE_CHECKING
+
+from drfact.lazy import lazily
+
+if TYPE_CHECKING:
+    from drfact.got.evaluation import evaluate as evaluate
+    from drfact.got.formats import read_problems as read_problems
+    from drfact.got.graph import ThoughtGraph as ThoughtGraph
+    from drfact.got.problems import Problem as Problem
+    from drfact.got.reader import Explanation as Explanation
+    from drfact.got.reader import explain as explain
+    from drfact.got.reader import with_facts as with_facts
+    from drfact.got.reasoner import Reasoner as Reasoner
+    from drfact.got.reasoner import Reasoning as Reasoning
+    from drfact.got.training import train as train
+    from drfact.got.training import unseen as unseen
+
+__getattr__ = lazily(
+    __name__,
+    {
+        "evaluation": ["evaluate"],
+        "formats": ["read_problems"],
+        "graph": ["ThoughtGraph"],
+        "problems": ["Problem"],
+        "reader": ["Explanation", "explain", "with_facts"],
+        "reasoner": ["Reasoner", "Reasoning"],
+        "training": ["train", "unseen"],
+    },
+)

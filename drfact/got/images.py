@@ -1,0 +1,57 @@
+"""Image files to patch features."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from drfact.encoding.runtime import Arrays, ExportedStage
+from drfact.errors import DrFactError, require_extra
+from drfact.files import file_digest
+from drfact.got.pretrained import Pretrained
+
+_KEPT = 8192  # Images whose features are remembered, at 200 kB each for DINOv2 small.
+
+
+class ImageEncoder:
+    def __init__(self, pretrained: Pretrained) -> None:
+        require_extra("Reading images", "got", "PIL")
+        self._pretrained, self._steps = pretrained, pretrained.read("preprocessor_config.json")
+        self._patch, self.width = (pretrained.config[k] for k in ("patch_size", "hidden_size"))
+        self._side = self._steps["crop_size"]["height"] // self._patch
+        code = file_digest(Path(__file__).with_name("vision.py"))
+        self._stage = ExportedStage(f"{pretrained.key} {code}", self._export, threads=4)
+        self._remembered = lru_cache(_KEPT)(self._encode)
+
+    def _export(self, example: Arrays) -> Any:
+        from drfact.encoding.export import export
+        from drfact.got.vision import Dinov2
+
+        return export(Dinov2(self._pretrained, self._side), [], example)
+
+    def pixels(self, path: Path) -> np.ndarray:
+        """(height, width, 3), normalised. The whole image is kept, as a diagram's labels are often
+        at its edge. What is transparent becomes white."""
+        from PIL import Image, ImageOps
+
+        size = (self._side * self._patch,) * 2
+        try:
+            with Image.open(path) as opened:
+                image = ImageOps.exif_transpose(opened).convert("RGBA").resize(size)
+        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+            raise DrFactError(
+                f"{path}: expected an image, such as a PNG or a JPEG ({error}). Save it again."
+            ) from None
+        image = Image.alpha_composite(Image.new("RGBA", size, "white"), image).convert("RGB")
+        values = (np.asarray(image) / 255 - self._steps["image_mean"]) / self._steps["image_std"]
+        return np.asarray(values, np.float32)
+
+    def _encode(self, path: Path, _version: object) -> np.ndarray:
+        grid = self.pixels(path).reshape(self._side, self._patch, self._side, self._patch, 3)
+        patches = grid.transpose(0, 2, 4, 1, 3).reshape(self._side**2, -1)
+        return self._stage(pixels=patches)["patches"].astype(np.float16)
+
+    def __call__(self, path: Path) -> np.ndarray:
+        """float16 (patches, width)."""
+        return self._remembered(path, path.is_file() and file_digest(path))

@@ -1,0 +1,42 @@
+"""What each stage minimises."""
+
+import numpy as np
+
+from drfact.encoding.framework import keras, ops
+from drfact.got.config import ReasonerTraining
+from drfact.got.decoding import Decoder
+from drfact.got.network import Network, on_tensorflow
+from drfact.got.prompts import Prompt
+from drfact.got.saved import SavedReasoner
+from drfact.got.t5 import BARRED
+from drfact.model.blocks import Tensors
+from drfact.training.loop import Task
+
+
+def task(
+    stage: str, plan: list[list[Prompt]], model: SavedReasoner, run: ReasonerTraining
+) -> tuple[Network, Task]:
+    """The first stage predicts each token of the rationale. The second tells the right option
+    from the others, by the probabilities of their texts."""
+    keras.utils.set_random_seed(run.seed)
+    network, prompter = model.network(stage), model.prompter
+    network.dropout = run.dropout
+    functions = on_tensorflow(network, mixed=run.mixed_precision)
+    decoder = Decoder(functions, model.t5, model.config.graph, model.images)
+
+    def losses(step: int) -> Tensors:
+        prompts = plan[step]
+        more = {"seed": np.array([run.seed ^ step, 0], np.int32)} if run.dropout else {}
+        if stage == "rationale":
+            texts = [[prompter.rationale(prompt.problem)] for prompt in prompts]
+            scores, own = decoder.score(prompts, texts, **more)
+            return {stage: -ops.sum(scores * own[:, 0]) / own.sum()}
+        scores, own = decoder.score(prompts, [prompter.options(p.problem) for p in prompts], **more)
+        totals = ops.sum(ops.expand_dims(scores, 1) * own, axis=-1) + (1 - own.max(-1)) * BARRED
+        right = np.eye(own.shape[1], dtype=np.float32)[[p.problem.answer or 0 for p in prompts]]
+        return {stage: -ops.sum(ops.log_softmax(totals) * right) / len(prompts)}
+
+    groups = [(network.t5.trainable_variables, run.learning_rate)]
+    if network.fusion:
+        groups.append((network.fusion.trainable_variables, run.fusion_learning_rate))
+    return network, Task(groups, [range(len(plan))], losses, dict)

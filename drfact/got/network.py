@@ -1,0 +1,105 @@
+"""One of the reasoner's two models, as functions that can be trained or exported."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import safetensors.numpy
+
+from drfact.encoding.framework import keras, ops, tf
+from drfact.encoding.trainable import product_type
+from drfact.encoding.transformer import Tensor
+from drfact.got.fusion import Fusion
+from drfact.got.pretrained import Pretrained
+from drfact.got.t5 import T5, Drop, KeysAndValues
+from drfact.model.blocks import Tensors, lookup
+
+
+def _named(prefix: str, pairs: list[KeysAndValues]) -> Tensors:
+    return {
+        f"{prefix}_{block}_{side}": pair[side]
+        for block, pair in enumerate(pairs)
+        for side in (0, 1)
+    }
+
+
+class Network(keras.layers.Layer):
+    """T5 and, if `heads` or `patch_width` is not 0, a `Fusion`."""
+
+    def __init__(self, t5: Pretrained, heads: int, patch_width: int) -> None:
+        super().__init__()
+        self.t5, self.dropout = T5(t5), 0.0
+        self.fusion = Fusion(self.t5.width, heads, patch_width) if heads or patch_width else None
+        self.built = True
+
+    def _drop(self, seed: Tensor) -> Drop:
+        """Dropout that is a function of the seed, so that a resumed run repeats an unbroken one."""
+        if seed is None:
+            return lambda x: x
+        calls, drop = count(), tf.nn.experimental.stateless_dropout
+        return lambda x: drop(x, self.dropout, seed + tf.constant([0, next(calls)]))
+
+    def _pairs(self, prefix: str, named: Tensors) -> list[KeysAndValues]:
+        return [(named[f"{prefix}_{n}_0"], named[f"{prefix}_{n}_1"]) for n in range(self.t5.depth)]
+
+    def encode(self, seed: Tensor = None, **inputs: Tensor) -> Tensors:
+        return {"states": self.t5.encode(**inputs, drop=self._drop(seed))}
+
+    def fuse(self, **inputs: Tensor) -> Tensors:
+        assert self.fusion
+        return {"states": self.fusion.call(**inputs)}
+
+    def score(self, targets: Tensor, seed: Tensor = None, **inputs: Tensor) -> Tensors:
+        """The log-probability of each of `targets` (batch, tokens)."""
+        given = {name: inputs[name] for name in ("tokens", "buckets", "visible", "attend")}
+        logits, _ = self.t5.decode(
+            **given, memory=self._pairs("memory", inputs), drop=self._drop(seed)
+        )
+        firsts = ops.arange(ops.shape(logits)[0], dtype="int32") * ops.shape(logits)[1]
+        places = targets + ops.reshape(firsts, ops.shape(targets))
+        return {"scores": lookup(ops.log_softmax(logits), places)}
+
+    def remember(self, states: Tensor) -> Tensors:
+        return _named("memory", self.t5.remember(states))
+
+    def step(self, tokens: Tensor, buckets: Tensor, attend: Tensor, **cached: Tensor) -> Tensors:
+        """The likeliest next token after `tokens` (batch, 1), and the longer cache."""
+        memory, past = self._pairs("memory", cached), self._pairs("past", cached)
+        logits, cache = self.t5.decode(tokens, buckets, ops.ones((1, 1, 1)), memory, attend, past)
+        return {"tokens": tf.argmax(logits, -1, tf.int32)[:, None], **_named("past", cache)}
+
+    def _learned(self) -> dict[str, Any]:
+        fusion = enumerate(self.fusion.weights if self.fusion else [])
+        named = {name: weight for name, weight in self.t5.named.items() if weight.trainable}
+        return named | {f"fusion.{number}": weight for number, weight in fusion}
+
+    def save_to(self, path: Path) -> None:
+        path.write_bytes(safetensors.numpy.save({n: w.numpy() for n, w in self._learned().items()}))
+
+    def load_from(self, path: Path) -> None:
+        stored = safetensors.numpy.load(path.read_bytes())
+        for name, weight in self._learned().items():
+            weight.assign(stored[name])
+
+
+def on_tensorflow(network: Network, *, mixed: bool = False) -> Callable[..., Tensors]:
+    """Run the network's functions as graphs that serve all sizes, with gradients."""
+    network.t5.products, graphs = product_type(mixed), {}
+
+    def traced(name: str, learned: Tensors, fixed: Tensors) -> Tensors:
+        stopped = {key: tf.stop_gradient(value) for key, value in fixed.items()}
+        return dict(getattr(network, name)(**learned, **stopped))
+
+    def run(name: str, /, **inputs: Any) -> Tensors:
+        learned = {key: value for key, value in inputs.items() if tf.is_tensor(value)}
+        parts = learned, {key: value for key, value in inputs.items() if key not in learned}
+        if (key := (name, *learned)) not in graphs:
+            specs = [
+                {k: tf.TensorSpec([None] * v.ndim, v.dtype) for k, v in p.items()} for p in parts
+            ]
+            graphs[key] = tf.function(partial(traced, name), specs, autograph=False)
+        return graphs[key](*parts)
+
+    return run

@@ -1,0 +1,66 @@
+"""The files of a pretrained T5 or image encoder, from the Hub or a folder."""
+
+import json
+import shutil
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from drfact.encoding.checkpoint import WEIGHTS, from_hub
+from drfact.errors import DrFactError
+from drfact.files import digest, file_digest
+
+_FILES = {
+    "t5": ("config.json", "tokenizer.json", WEIGHTS),
+    "dinov2": ("config.json", "preprocessor_config.json", WEIGHTS),
+}
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    """`key` names its content."""
+
+    folder: Path
+    family: str
+    key: str
+
+    @classmethod
+    def find(cls, name: str | Path, family: str) -> "Pretrained":
+        files = _FILES[family]
+        folder = Path(name) if Path(name).is_dir() else from_hub(str(name), files)
+        if missing := [file for file in files if not (folder / file).is_file()]:
+            raise DrFactError(
+                f"{name} lacks {', '.join(missing)}. Expected a {family} model as transformers' "
+                "save_pretrained writes it."
+            )
+        found = cls(folder, family, digest([file_digest(folder / file) for file in files]))
+        if (kind := found.config.get("model_type")) != family:
+            raise DrFactError(f"Expected {name} to be a model of type {family}; found {kind!r}.")
+        return found
+
+    def read(self, file: str) -> dict[str, Any]:
+        try:
+            return dict(json.loads((self.folder / file).read_bytes()))
+        except ValueError as error:
+            raise DrFactError(f"{self.folder / file}: expected JSON ({error}).") from None
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        return self.read("config.json")
+
+    def weights(self) -> dict[str, np.ndarray]:
+        try:
+            return safetensors.numpy.load((self.folder / WEIGHTS).read_bytes())
+        except (KeyError, safetensors.SafetensorError) as error:
+            raise DrFactError(
+                f"{self.folder / WEIGHTS}: expected float32 or float16 weights ({error}). "
+                "Download or save the model again."
+            ) from None
+
+    def copy_to(self, folder: Path) -> None:
+        for file in _FILES[self.family]:
+            shutil.copyfile(self.folder / file, folder / file)

@@ -1,0 +1,102 @@
+"""Problems in, rationales and answers out."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, overload
+
+import numpy as np
+
+from drfact.cores import streamed
+from drfact.got.config import DEFAULT_T5, STAGES
+from drfact.got.graph import ThoughtGraph
+from drfact.got.problems import Problem
+from drfact.got.prompts import Prompt
+from drfact.got.saved import SavedReasoner
+from drfact.progress import log, progress
+
+_BATCH = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Reasoning:
+    """`answer` is the option at the place `choice`, and `scores` has each option's probability.
+
+    `graph` is the one that the second stage was given, and `cut` counts tokens that did not fit.
+    """
+
+    rationale: str
+    answer: str
+    choice: int
+    scores: list[float]
+    graph: ThoughtGraph
+    cut: int
+
+
+class Reasoner:
+    """Writes a rationale, then chooses an option in the light of it. Threads may share one.
+
+    Args:
+        model: a folder made by `train`, or a T5's Hub id or folder, which runs as it is.
+        exact: compute in float32, not int8.
+    """
+
+    def __init__(
+        self, model: str | Path | SavedReasoner = DEFAULT_T5, *, exact: bool = False
+    ) -> None:
+        self.model = model if isinstance(model, SavedReasoner) else SavedReasoner.open(model)
+        self._writer, self._chooser = (self.model.decoder(s, exact=exact) for s in STAGES)
+
+    @overload
+    def ask(self, problem: Problem) -> Reasoning: ...
+    @overload
+    def ask(self, problem: Iterable[Problem]) -> list[Reasoning]: ...
+    def ask(self, problem: Any) -> Any:
+        """Answer one problem, or each of several."""
+        if isinstance(problem, Problem):
+            return self.ask([problem])[0]
+        problems = list(problem)
+        if not self.model.images and any(p.image for p in problems):
+            log.warning("This reasoner was trained without images, so it reads only captions.")
+        rationales = self.rationales(problems)
+        prompts = self.model.prompter.prompts(problems, rationales)
+        report_cuts(prompts)
+        found = _in_batches(self._choose, prompts, "answers")
+        return [
+            Reasoning(rationale, p.problem.options[choice], choice, scores, p.graph, p.cut)
+            for rationale, p, scores in zip(rationales, prompts, found, strict=True)
+            for choice in [scores.index(max(scores))]
+        ]
+
+    def rationales(self, problems: Sequence[Problem]) -> list[str]:
+        """The first stage alone."""
+        prompter, most = self.model.prompter, self.model.config.rationale_tokens
+        prompts = prompter.prompts(problems)
+        written = _in_batches(lambda batch: self._writer.write(batch, most), prompts, "rationales")
+        return list(map(prompter.text, written))
+
+    def _choose(self, prompts: list[Prompt]) -> list[list[float]]:
+        options = [self.model.prompter.options(prompt.problem) for prompt in prompts]
+        scores, own = self._chooser.score(prompts, options)
+        totals = np.einsum("bot,bt->bo", own, np.asarray(scores), dtype=float)
+        rows = (row[: len(texts)] for row, texts in zip(totals, options, strict=True))
+        return [np.exp(row - np.logaddexp.reduce(row)).tolist() for row in rows]
+
+
+def report_cuts(prompts: Sequence[Prompt]) -> None:
+    if cuts := [prompt.cut for prompt in prompts if prompt.cut]:
+        log.warning(
+            "%d of %d inputs were too long, and lost up to %d tokens from their context's end.",
+            *(len(cuts), len(prompts), max(cuts)),
+        )
+
+
+def _in_batches(
+    work: Callable[[list[Prompt]], list[Any]], prompts: Sequence[Prompt], name: str
+) -> list[Any]:
+    """Prompts of like length go together."""
+    order = sorted(range(len(prompts)), key=lambda row: len(prompts[row].tokens))
+    batches = [[prompts[r] for r in order[at : at + _BATCH]] for at in range(0, len(order), _BATCH)]
+    done = progress(streamed(work, batches), name, "batches", total=len(batches))
+    found = [result for results in done for result in results]
+    return [found[place] for place in np.argsort(order)]

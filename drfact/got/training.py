@@ -1,0 +1,145 @@
+"""Train the reasoner's two stages."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, fields, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from drfact.errors import DrFactError
+from drfact.files import digest, file_digest
+from drfact.got.config import DEFAULT_T5, DEFAULT_VISION, ReasonerConfig, ReasonerTraining
+from drfact.got.pretrained import Pretrained
+from drfact.got.problems import Problem
+from drfact.got.prompts import Prompt
+from drfact.got.reasoner import Reasoner, report_cuts
+from drfact.got.saved import WEIGHTS, SavedReasoner
+from drfact.progress import log
+from drfact.settings import merged
+from drfact.store import check_writable, drafting
+from drfact.training.data import batches
+
+_ALIKE = 0.9  # Of two questions' words, the share in common from which they count as one.
+
+
+def unseen(problems: Sequence[Problem], held_out: Sequence[str]) -> list[Problem]:
+    """The problems whose questions are not, or nearly, among those `held_out`."""
+    from scipy import sparse
+
+    texts, words = [*(problem.question for problem in problems), *held_out], dict[str, int]()
+    rows = [
+        {words.setdefault(w, len(words)) for w in re.findall(r"\w+", t.casefold())} for t in texts
+    ]
+    sizes = np.array([len(row) for row in rows])
+    columns = np.array([word for row in rows for word in row], int)
+    table = sparse.csr_array((np.ones(len(columns)), columns, np.cumsum([0, *sizes])))
+    repeated, count = set(), len(problems)
+    for first in range(0, count, 1024):
+        shared = (table[first : min(first + 1024, count)] @ table[count:].T).tocoo()
+        either = sizes[first + shared.row] + sizes[count + shared.col] - shared.data
+        repeated.update((first + shared.row[shared.data >= _ALIKE * either]).tolist())
+    log.info("Of %d problems, %d repeat a held-out one.", count, len(repeated))
+    return [problem for row, problem in enumerate(problems) if row not in repeated]
+
+
+def train(
+    problems: Sequence[Problem],
+    out: str | Path,
+    *,
+    t5: str | Path = DEFAULT_T5,
+    vision: str | Path = DEFAULT_VISION,
+    config: str | Path | None = None,
+    **settings: Any,
+) -> dict[str, int]:
+    """Train, or go on from the checkpoint of the same call. Return each stage's steps.
+
+    The first stage learns from the problems that have a rationale, and the second from all.
+
+    Args:
+        t5: a Hub id or a folder.
+        vision: likewise, a DINOv2. It is used if any problem has an image.
+        config: a TOML file of settings.
+        settings: fields of `ReasonerConfig` and `ReasonerTraining`, which override the file's.
+    """
+    check_writable(out := Path(out), "reasoner")
+    own = [field.name for field in fields(ReasonerConfig)]
+    settings = merged(config, settings, [*own, *(f.name for f in fields(ReasonerTraining))])
+    shape = ReasonerConfig(**{name: settings.pop(name) for name in own if name in settings})
+    run = ReasonerTraining(**settings)
+    if not problems or any(problem.answer is None for problem in problems):
+        raise DrFactError("Expected some problems to learn from, each with its right answer.")
+    images = sorted({problem.image for problem in problems if problem.image})
+    model = SavedReasoner(
+        shape, Pretrained.find(t5, "t5"), Pretrained.find(vision, "dinov2") if images else None
+    )
+    for image in images if model.images else ():
+        model.images.pixels(image)  # type: ignore[union-attr]  # A bad one is named at once.
+    content = [repr(replace(problem, image=None)) for problem in problems]
+    inputs = digest(content, list(map(file_digest, images)), model.t5.key, asdict(shape))
+    identity = asdict(replace(run, checkpoint_seconds=0)) | {"inputs": inputs}
+    identity["vision"] = model.vision and model.vision.key
+
+    with drafting(out, "reasoner") as draft:
+        for name, pretrained in (("t5", model.t5), ("vision", model.vision)):
+            if pretrained:
+                draft.part(name, pretrained.key, pretrained.copy_to)
+        steps, explained = {}, [problem for problem in problems if problem.rationale]
+        for stage, chosen in (("rationale", explained), ("answer", problems)):
+            if chosen:
+                plan = _plan(stage, chosen, run)
+                write = partial(_fit, stage, plan, model, run, out, identity | {"stage": stage})
+                file = draft.part(stage, identity, write) / WEIGHTS
+                key = digest(draft.files(stage))
+                model = replace(model, learned={**model.learned, stage: (file, key)})
+                steps[f"{stage}_steps"] = len(plan)
+        draft.publish({"model": asdict(shape), "vision": identity["vision"], "training": identity})
+    Reasoner(out).ask(problems[0])  # So that the first question waits for no export.
+    return steps
+
+
+def _plan(stage: str, problems: Sequence[Problem], run: ReasonerTraining) -> list[list[Problem]]:
+    """The batches. They are the same with and without a graph, or facts."""
+    generator = np.random.default_rng(run.seed)
+    lengths = [len(p.question + p.context + "".join(p.options)) for p in problems]
+    size = min(run.batch_size, len(problems))
+    steps = getattr(run, f"{stage}_steps") or run.epochs * -(-len(problems) // size)
+    plan: list[np.ndarray] = []
+    while len(plan) < steps:
+        plan += batches(lengths, size, generator)
+    return [[problems[row] for row in rows] for rows in plan[:steps]]
+
+
+def _prompts(
+    stage: str, problems: list[Problem], model: SavedReasoner, gold: bool
+) -> Callable[[Problem], Prompt]:
+    rationales = None
+    if stage == "answer":
+        rationales = (
+            [p.rationale for p in problems] if gold else Reasoner(model).rationales(problems)
+        )
+    prompts = model.prompter.prompts(problems, rationales)
+    report_cuts(prompts)
+    by_identity = dict(zip(map(id, problems), prompts, strict=True))
+    return lambda problem: by_identity[id(problem)]
+
+
+def _fit(
+    stage: str,
+    plan: list[list[Problem]],
+    model: SavedReasoner,
+    run: ReasonerTraining,
+    out: Path,
+    identity: dict[str, Any],
+    folder: Path,
+) -> None:
+    from drfact.got.losses import task
+    from drfact.training.loop import fit
+
+    used = list({id(problem): problem for batch in plan for problem in batch}.values())
+    prompt = _prompts(stage, used, model, run.gold_rationales)
+    network, learning = task(stage, [list(map(prompt, batch)) for batch in plan], model, run)
+    with fit(learning, run.checkpoint_seconds, out, identity):
+        network.save_to(folder / WEIGHTS)
