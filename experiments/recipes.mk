@@ -80,7 +80,7 @@ $(eval $(call trained,paper,paper,,$(LABELS)))
 $(eval $(call trained,paper-cloze,paper,,--hops 1))
 $(eval $(call trained,paper-both,paper,paper-cloze,--hops 4 $(LABELS)))
 $(eval $(call trained,cloze,default,,,--hops 3))
-$(eval $(call trained,default,default,cloze,$(LABELS)))
+$(eval $(call trained,default,default,cloze,--composed 0.06 $(LABELS)))
 $(eval $(call scored,default-1-hop,default,default,--hops 1))
 $(eval $(call scored,default-3-hops,default,default,--hops 3))
 

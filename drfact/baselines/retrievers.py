@@ -49,7 +49,7 @@ class Retriever(Method):
             Answer(mentions.names[c], found[c][0], (step_of(self.index, found[c][1]),), 1.0)
             for c in ranked
         ]
-        return self._result(question, answers)
+        return Result(question, [mentions.names[c] for c in asked], answers)
 
 
 class BM25Baseline(Retriever):

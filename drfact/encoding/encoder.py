@@ -17,7 +17,6 @@ from drfact.encoding.runtime import Arrays, ExportedStage
 Tokens = Sequence[Sequence[int]]
 
 _BATCH_TOKENS = 320
-_THREADS = 4
 
 
 class Encoder:
@@ -36,8 +35,8 @@ class Encoder:
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(checkpoint.max_tokens)
         key = fingerprint or checkpoint.fingerprint
-        self._stage = ExportedStage(key, self._export, _THREADS)
-        self._pair_stage = ExportedStage(f"{key} pairs", self._export, _THREADS)
+        self._stage = ExportedStage(key, self._export)
+        self._pair_stage = ExportedStage(f"{key} pairs", self._export)
 
     def _export(self, example: Arrays) -> Any:
         from drfact.encoding.export import export, quantise

@@ -47,7 +47,7 @@ class Decoder:
         text, attend = self._encoded([prompt.tokens for prompt in prompts], **more)
         given: dict[str, Tensor] = {}
         if self._graph:
-            listed = [list(chain.from_iterable(prompt.nodes)) or [END] for prompt in prompts]
+            listed = [list(chain.from_iterable(prompt.nodes)) or [_START] for prompt in prompts]
             nodes, mask = self._encoded(listed, **more)
             given |= {"node_states": nodes, **_graph_inputs(prompts, mask.shape[1])}
         if self._images:

@@ -86,10 +86,20 @@ def _clear_tail(lists: Any, number: int, size: int) -> None:
         lists.packer.pack_1(blank, place, codes[None, -lists.block_size :])
 
 
+def _shrink_centroids(index: Any) -> None:
+    """Each question reads all of them, so they are kept at a quarter of their size."""
+    whole, small = index.quantizer, faiss.index_factory(index.d, "SQ8", _METRIC)
+    small.train(centroids := whole.reconstruct_n())
+    small.add(centroids)
+    index.quantizer, whole.thisown = small, True  # The index now frees the one, and we the other.
+
+
 class Search:
     def __init__(self, folder: Path) -> None:
         self._index, self._rows = _load(folder), np.zeros(0, np.int32)
         self._chosen, self._share = None, 1.0  # FAISS's selector of allowed rows, and their share.
+        if hasattr(self._index, "nlist"):
+            _shrink_centroids(self._index)
 
     def within(self, allowed: np.ndarray, vectors: Vectors) -> "Search":
         """A search of the `allowed` rows alone. It looks further, the fewer they are."""

@@ -49,10 +49,9 @@ def _choose(
     }
     number = {key: at for at, key in enumerate(unit.values())}
     groups = np.array([number[unit[fact]] for fact in starts.tolist()])
-    varied = first.covered is not None
-    words = (
-        first.covered[row, places] * np.asarray(walk.question["weights"])[row] if varied else None
-    )
+    words = None
+    if first.covered is not None:
+        words = first.covered[row, places] * np.asarray(walk.question["weights"])[row]
     opened = np.zeros(len(chains), bool)
     seen: set[str | int] = set()
     while len(seen) < top and (weight := weights[path := int(weights.argmax())]) > -np.inf:

@@ -48,8 +48,8 @@ $(foreach facts,none bm25 chains,\
 	$(eval $(call tested,reader-$(facts),arc-easy,$(EXAMS)/arc/ARC-Easy-Test.jsonl*))\
 	$(eval $(call tested,reader-$(facts),arc-challenge,$(EXAMS)/arc/ARC-Challenge-Test.jsonl*)))
 
-$(GOT_RUNS)/speed.json: $(call model,got-scienceqa-graph) $(call model,got-scienceqa-no-graph)
-	$(BIN)/python $(GOT)/speed.py $(^D) $(SCIENCE)/problems_test_subset.json* > $@
+$(GOT_RUNS)/speed.json: $(call model,got-reader-chains)
+	$(BIN)/python $(GOT)/speed.py $(<D) $(SCIENCE)/problems_test_subset.json* > $@
 
 got-experiments: $(VENV)/.peers
 	$(MAKE) got-scores
