@@ -83,7 +83,7 @@ class Engine(Method):
         """Rank concepts for one question, or for each of several, each with up to `chains`."""
 
         def read(driver: Driver, walk: Walk, texts: list[str], top: int) -> Iterator[Result]:
-            trace, names = driver.read_out(walk), self.index.mentions.names
+            trace, names = driver.read_out(walk).on_host(), self.index.mentions.names
             for row, text in enumerate(texts):
                 concepts = [names[c] for c in walk.asked.concepts[row].tolist() if c >= 0]
                 found = explain.answers(self.index, driver.tables, trace, row, top, chains)

@@ -36,7 +36,8 @@ def test_many_questions_get_the_same_answers_there(indices, monkeypatch):
         scores = {answer.concept: answer.score for answer in ours.answers}
         assert scores[theirs.answers[0].concept] == pytest.approx(theirs.answers[0].score, rel=0.1)
         assert all(step.id != "demo.txt:22" for answer in ours.answers for step in answer.chain)
-    assert [hits[0].id for hits in engine.search(QUESTIONS)] == [hits[0].id for hits in expected[1]]
+    for ours, theirs in zip(engine.search(QUESTIONS), expected[1], strict=True):
+        assert theirs[0].id in [hit.id for hit in ours[:2]]
     assert isinstance(engine._drivers[3, True].index.search, DeviceSearch)
 
 

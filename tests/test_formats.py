@@ -4,17 +4,32 @@ import json
 
 import pytest
 
-from drfact import Engine, Fact
+from drfact import Engine, Fact, got
+from tests.got_helpers import needs_parser
 from tests.helpers import DEMO, ROOT
 
-FIRST = ROOT / "tests" / "formats" / "1"
+FORMATS = ROOT / "tests" / "formats"
 
 
-@pytest.mark.parametrize("preset", ["default", "paper"])
-def test_format_1(preset):
-    engine, lines = Engine(FIRST / "index", FIRST / preset), DEMO.read_text().splitlines()
+@pytest.mark.parametrize(
+    ("version", "preset"), [("1", "default"), ("1", "paper"), ("2", "default")]
+)
+def test_an_index_and_a_model(version, preset):
+    folder, lines = FORMATS / version, DEMO.read_text().splitlines()
+    engine = Engine(folder / "index", folder / preset)
     assert engine.index.facts[39] == Fact("f39", lines[39], "demo", {"line": 40})
-    for stored in json.loads((FIRST / "answers.json").read_bytes())[preset]:
+    for stored in json.loads((folder / "answers.json").read_bytes())[preset]:
         answers = engine.ask(stored["question"], top=3, hops=2).answers
         expected = {answer["concept"]: answer["score"] for answer in stored["answers"]}
         assert {a.concept: a.score for a in answers} == pytest.approx(expected, rel=0.02)
+
+
+@needs_parser
+def test_a_reasoner(monkeypatch):
+    monkeypatch.setattr("drfact.got.saved.has_gpu", lambda: True)  # Which saves the export.
+    stored = json.loads((FORMATS / "2" / "answers.json").read_bytes())["reasoner"]
+    found = got.Reasoner(FORMATS / "2" / "reasoner", exact=True).ask(
+        got.Problem(*stored["problem"])
+    )
+    assert found.rationale == stored["rationale"]
+    assert found.scores == pytest.approx(stored["scores"], abs=1e-3)

@@ -14,6 +14,7 @@ from tests.got_helpers import needs_parser
 from tests.helpers import jsonl
 
 QUICK = {"learning_rate": 0.01, "fusion_learning_rate": 0.01, "rationale_tokens": 6}
+QUICK["mixed_precision"] = False  # So that every processor takes much the same steps.
 
 
 @pytest.fixture
@@ -104,6 +105,7 @@ def test_the_commands_train_score_and_answer(t5, indices, cli, write, tmp_path):
         60,
         "--learning-rate",
         0.02,
+        "--no-mixed-precision",
         "--rationale-tokens",
         6,
     )

@@ -19,6 +19,7 @@ from playwright.sync_api import expect, sync_playwright
 import drfact
 from drfact import Engine, Fact
 from drfact.server.serve import choose_token
+from tests.got_helpers import needs_parser
 from tests.helpers import QUESTIONS
 
 CHAINED = "What treats the disease that mosquitoes spread?"
@@ -213,3 +214,22 @@ def test_a_token(index, browser):
             ask(page, CHAINED)
             expect(page.locator("#graph .answer")).to_have_text("quinine")
             assert "s3cret" not in page.url
+
+
+@needs_parser
+def test_the_page_draws_what_the_reasoner_made_of_it(index, t5, browser):
+    with serving(index, "", "--reasoner", t5) as client:
+        body = {"question": CHAINED, "choices": ["quinine", "kelp"]}
+        assert client.post("/explain", json=body).json()["answer"] in body["choices"]
+        assert client.post("/explain", json=body | {"choices": [" "]}).status_code == 400
+        question = "What does Zorblax guard?"
+        found = client.post("/explain", json={"question": question, "top": 8}).json()
+        with visiting(browser, client, viewport={"width": 360, "height": 700}) as page:
+            ask(page, question)
+            expect(page.locator("#thought h2")).to_contain_text(found["answer"], timeout=30_000)
+            expect(page.locator("#thought li")).to_have_text([f["text"] for f in found["facts"]])
+            assert (
+                page.locator(".thought path").count() == 2 * len(found["graph"]["triples"][:14]) > 0
+            )
+            assert page.locator("main img, main b").count() == 0
+            assert page.evaluate("() => document.documentElement.scrollWidth") == 360

@@ -13,7 +13,7 @@ from drfact.got.problems import LETTERS, Problem
 from drfact.progress import log
 from drfact.text.lines import read_records, read_text
 
-_LABEL = re.compile(r"^(?:\s*\(?[A-E]\s*\))+\s*")
+_LABEL = re.compile(r"^\s*\(?([A-E])\s*\)(?:\s*\1\))*\s*")  # AQuA-RAT often has it twice.
 _MATHQA_LABEL = re.compile(r"(?:^|,\s*)[a-e] \) ")
 _SUBJECTS = {"natural science": "NAT", "social science": "SOC", "language science": "LAN"}
 

@@ -1,5 +1,6 @@
 """A multiple-choice problem."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from string import ascii_uppercase
@@ -25,7 +26,7 @@ class Problem:
     """
 
     question: str
-    options: tuple[str, ...]
+    options: Sequence[str]
     context: str = ""
     facts: tuple[str, ...] = ()
     caption: str = ""

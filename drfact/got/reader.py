@@ -87,7 +87,7 @@ def explain(
     result = engine.ask(question, chains=chains, **options)
     found = Explanation(result.question, result.concepts, result.answers)
     if choices:
-        problem = Problem(question, choices if isinstance(choices, str) else tuple(choices))  # type: ignore[arg-type]
+        problem = Problem(question, choices)
         (support,) = _support(engine, [problem], "chains", options)
     elif leading := result.answers[:CANDIDATES]:
         problem = Problem(question, tuple(answer.concept for answer in leading))

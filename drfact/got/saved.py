@@ -45,7 +45,7 @@ class SavedReasoner:
             vision = Pretrained(stored.path("vision"), "dinov2", stored.settings["vision"])
         return cls(
             ReasonerConfig(**stored.settings["model"]),
-            Pretrained(stored.path("t5"), "t5", keys["t5"]),
+            Pretrained(stored.path("t5"), "t5", stored.settings["t5"]),
             vision,
             {
                 stage: (stored.path(stage) / WEIGHTS, keys[stage])

@@ -75,8 +75,9 @@ def train(
     model = SavedReasoner(
         shape, Pretrained.find(t5, "t5"), Pretrained.find(vision, "dinov2") if images else None
     )
-    for image in images if model.images else ():
-        model.images.pixels(image)  # type: ignore[union-attr]  # A bad one is named at once.
+    if model.images:
+        for image in images:
+            model.images.pixels(image)  # So that a bad one is named at once.
     content = [repr(replace(problem, image=None)) for problem in problems]
     inputs = digest(content, list(map(file_digest, images)), model.t5.key, asdict(shape))
     identity = asdict(replace(run, checkpoint_seconds=0)) | {"inputs": inputs}
@@ -95,7 +96,8 @@ def train(
                 key = digest(draft.files(stage))
                 model = replace(model, learned={**model.learned, stage: (file, key)})
                 steps[f"{stage}_steps"] = len(plan)
-        draft.publish({"model": asdict(shape), "vision": identity["vision"], "training": identity})
+        keys = {"t5": model.t5.key, "vision": identity["vision"]}
+        draft.publish({"model": asdict(shape), "training": identity, **keys})
     Reasoner(out).ask(problems[0])  # So that the first question waits for no export.
     return steps
 

@@ -138,6 +138,8 @@ class Strings:
         return len(self._splits) - 1
 
     def __getitem__(self, row: int) -> str:
+        if not self._bytes:  # Such as the titles of most corpora, whose splits need not be read.
+            return ""
         return str(self._bytes[self._splits[row] : self._splits[row + 1]], "utf-8")
 
     def rows_of(self, wanted: Collection[str]) -> list[int]:

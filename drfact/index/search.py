@@ -116,7 +116,9 @@ class Search:
     def _parameters(self, k: int) -> Any:
         if not (lists := getattr(self._index, "nlist", 0)):
             return None
-        probed = max(_LEAST_PROBED, lists**0.5 if k <= _SHALLOW else lists // 12) / self._share
+        probed = (
+            max(_LEAST_PROBED, (lists / 2) ** 0.5 if k <= _SHALLOW else lists // 12) / self._share
+        )
         return faiss.SearchParametersIVF(sel=self._chosen, nprobe=min(int(probed), lists))
 
     def __call__(self, queries: np.ndarray, k: int) -> np.ndarray:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -76,6 +76,12 @@ class Trace(Walk):
     pairs: Pairs
     scores: Tensor
     pair_scores: Tensor
+
+    def on_host(self) -> Self:
+        """With the scores as arrays, so that reading each row does not copy them from a device."""
+        return replace(
+            self, scores=np.asarray(self.scores), pair_scores=np.asarray(self.pair_scores)
+        )
 
 
 class Driver(ABC):
