@@ -30,6 +30,7 @@ SCIENCE = {"question": "2 + 3?", "choices": ["4", "5"], "answer": 1, "solution":
         json.dumps([MATHQA | {"options": "['a ) 4', 'b ) 5']"}]),
         jsonl([EXAM]),
         json.dumps({"7": SCIENCE}),
+        json.dumps({"7": SCIENCE | {"answer": 1.0}}),
     ],
 )
 def test_every_format_gives_the_same_problem(write, content):

@@ -131,12 +131,12 @@ def _science(record: dict[str, Any], lectures: bool) -> Problem:
     if grade := re.search(r"\d+", record.get("grade", "")):
         groups.append("G1-6" if int(grade[0]) <= 6 else "G7-12")
     parts = record.get("lecture") if lectures else "", record.get("solution")
-    choices = record["choices"]
+    choices, answer = record["choices"], record.get("answer")
     return Problem(
         record["question"],
         tuple(choices) if isinstance(choices, list) else choices,
         hint,
-        answer=record.get("answer"),
+        answer=int(answer) if isinstance(answer, float) and answer.is_integer() else answer,
         rationale=" ".join(filter(None, parts)),
         groups=tuple(map(str, filter(None, groups))),
     )

@@ -87,6 +87,6 @@ def training(setup: Setup) -> dict:
     systems = {"ours": ours, "peer_on_our_runtime": our_encoder}
     systems |= {kind: partial(theirs, half=kind == "bfloat16") for kind in ("float32", "bfloat16")}
     plan = batches([len(q.tokens) for q in questions], config.batch_size, np.random.default_rng(0))
-    in_turns(systems, plan[:2])
+    in_turns(systems, plan, STEPS)  # Kernels are made for each new length, which an epoch repeats.
     means = {name: 1000 * times.mean() for name, times in in_turns(systems, plan, 4).items()}
     return {"step_ms": means | {"peer": min(means["float32"], means["bfloat16"])}}
