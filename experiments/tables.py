@@ -149,10 +149,10 @@ def sections(runs: Path) -> Iterator[str]:
         )
 
     times = {n: read(runs, f"{n}.time") for n in LABELS if (runs / f"{n}.time.json").exists()}
-    columns = ("median_ms", "p99_ms", "batch_questions_a_second", "cold_ask_s")
+    columns = ("median_ms", "p99_ms", "batch_questions_a_second")
     yield "## Time for a question\n"
     yield table(
-        ["system", "median, ms", "p99, ms", "batched, a second", "cold process, s"],
+        ["system", "median, ms", "p99, ms", "batched, a second"],
         ([LABELS[name], *(f"{row[c]:.1f}" for c in columns)] for name, row in times.items()),
     )
 

@@ -1,9 +1,7 @@
-"""Time a system through Python and the command line. Run it on an idle machine."""
+"""Time a system through Python. Run it on an idle machine."""
 
 import argparse
 import json
-import subprocess
-import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -13,7 +11,6 @@ import numpy as np
 from drfact import open_method
 from drfact.evaluation.questions import read_questions
 
-COLD_RUNS = 2
 SECONDS = 2  # For single questions, which are taken in a fixed random order.
 
 
@@ -29,7 +26,7 @@ def main() -> None:
         parser.add_argument(name)
     parser.add_argument("--rerank-top", type=int, default=500)
     parser.add_argument("--hops", type=int)
-    parser.add_argument("--data", required=True, nargs="+", help="must come last")
+    parser.add_argument("--data", required=True, nargs="+")
     options = vars(parser.parse_args())
     texts = [q.text for path in options.pop("data") for q in read_questions(path, labelled=False)]
     texts = np.random.default_rng(0).permutation(texts).tolist()
@@ -39,21 +36,11 @@ def main() -> None:
     single: list[float] = []
     while sum(single) < SECONDS and len(single) < len(texts):
         single.append(seconds(partial(ask, texts[len(single)])))
-    command = [
-        sys.executable,
-        "-m",
-        "drfact",
-        "ask",
-        texts[0],
-        *sys.argv[1 : sys.argv.index("--data")],
-    ]
-    cold = partial(subprocess.run, command, check=True, capture_output=True)
     figures = {
         "questions": len(single),
         "median_ms": 1000 * np.median(single),
         "p99_ms": 1000 * np.quantile(single, 0.99),
         "batch_questions_a_second": len(single) / seconds(partial(ask, texts[: len(single)])),
-        "cold_ask_s": min([seconds(cold) for _ in range(COLD_RUNS)]),
     }
     print(json.dumps({name: round(float(value), 2) for name, value in figures.items()}))
 
