@@ -52,7 +52,7 @@ PRESETS = {
         concepts=2048,
     ),
 }
-# What training starts from. A trained model loses nothing on the exams by these narrower beams.
+# What training starts from. On the exams these narrower beams cost no Hit@10 or MRR.
 TO_TRAIN = PRESETS | {
     "default": replace(
         PRESETS["default"], sources=6, followers=32, beam=16, pairs=1792, concepts=512
