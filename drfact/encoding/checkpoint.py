@@ -136,7 +136,7 @@ class Checkpoint:
 
 
 def from_hub(name: str, required: Sequence[str], optional: Sequence[str] = ()) -> Path:
-    """The folder of a model's files, which are downloaded unless they have been."""
+    """The folder of a model's files. The first of `optional` shows that a cached copy is whole."""
     import huggingface_hub as hub
 
     try:

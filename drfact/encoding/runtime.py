@@ -68,9 +68,7 @@ class ExportedStage:
             os.utime(self._path)
         options = ort.SessionOptions()
         options.intra_op_num_threads = threads
-        options.enable_mem_pattern = (
-            False  # It plans anew for each shape, and shapes seldom repeat.
-        )
+        options.enable_mem_pattern = False  # It plans for each shape, and shapes seldom repeat.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         # An x86 processor without VNNI saturates sums of int8 products, unless told to go slower.
         if processor_has("avx2") and not processor_has("avx512vnni", "avxvnni"):

@@ -56,10 +56,8 @@ class TrainableEncoder:
         """Many texts go in groups of like length, which saves padding."""
         lengths = np.array([len(ids) for ids in tokens])
         order = np.argsort(lengths, kind="stable")
-        size, remade = (
-            min(self._group, self._kept // lengths.max() or 1),
-            lengths.sum() > 2 * self._kept,
-        )
+        size = min(self._group, self._kept // lengths.max() or 1)
+        remade = lengths.sum() > 2 * self._kept
         parts, values = [], [tf.convert_to_tensor(weight.value) for weight in self._weights]
         groups = [np.sort(rows) for rows in np.array_split(order, -(-len(order) // size))]
         for rows in groups:

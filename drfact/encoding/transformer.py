@@ -156,10 +156,8 @@ class Transformer(keras.layers.Layer):
             x = x + (self.types[0] if single else rows(self.types, segments))
         bias = ops.reshape((attend - 1.0) * 1e4, (-1, 1, 1, length))
         if self.distances is not None:
-            half, signed = (
-                self.distances.shape[0] // 2,
-                np.arange(-self.max_tokens, self.max_tokens),
-            )
+            half = self.distances.shape[0] // 2
+            signed = np.arange(-self.max_tokens, self.max_tokens)
             buckets = distance_buckets(np.abs(signed), half, 128) + np.int32(half) * (signed > 0)
             offsets = places[None, :] - places[:, None] + self.max_tokens
             bias = bias + ops.transpose(rows(self.distances, rows(buckets, offsets)), (2, 0, 1))

@@ -152,11 +152,8 @@ def _rows(
     for number, fact in enumerate(facts):
         met = 0
         for entry in range(concepts.row_splits[fact], concepts.row_splits[fact + 1]):
-            concept, bonus = (
-                concepts.values[entry],
-                _TITLE_LINK
-                * np.float32(names_a_title(spans[entry, SUBJECT], spans[entry, NESTED])),
-            )
+            leads = names_a_title(spans[entry, SUBJECT], spans[entry, NESTED])
+            concept, bonus = concepts.values[entry], _TITLE_LINK * np.float32(leads)
             if concept < hubs:
                 continue
             for at in range(postings.row_splits[concept], postings.row_splits[concept + 1]):
