@@ -41,7 +41,8 @@ def test_a_task_that_only_the_graphs_edges_solve(
 ):
     monkeypatch.setattr("drfact.got.prompts.parser", Planted)
     problems = [Problem("Which?", ("bob", "cat"), f"zz{n}", answer=n) for n in (0, 1)]
-    got.train(problems, tmp_path, t5=t5, graph=graph, answer_steps=160, **QUICK)
+    settings = QUICK | {"learning_rate": 0.001, "answer_steps": 120}
+    got.train(problems, tmp_path, t5=t5, graph=graph, **settings)
     assert accuracy(tmp_path, problems) == expected
 
 

@@ -40,7 +40,11 @@ class Checkpoint:
     @classmethod
     def find(cls, name: str | Path) -> "Checkpoint":
         """Take a folder, which may come from `drfact pretrain`, or else a model of the Hub."""
-        folder = Path(name) if Path(name).is_dir() else from_hub(str(name), _REQUIRED, _OPTIONAL)
+        folder = (
+            Path(name)
+            if Path(name).is_dir()
+            else from_hub(str(name), "--encoder", _REQUIRED, _OPTIONAL)
+        )
         if (folder / MANIFEST).exists() and not (folder / WEIGHTS).exists():
             folder = Stored.open(folder, "encoder").path("weights")
         checkpoint = cls(folder, str(name))
@@ -135,7 +139,7 @@ class Checkpoint:
         (folder / _PROMPTS).write_text(json.dumps({"prompts": self.prompts}), encoding="utf-8")
 
 
-def from_hub(name: str, required: Sequence[str], optional: Sequence[str] = ()) -> Path:
+def from_hub(name: str, flag: str, required: Sequence[str], optional: Sequence[str] = ()) -> Path:
     """The folder of a model's files. The first of `optional` shows that a cached copy is whole."""
     import huggingface_hub as hub
 
@@ -155,5 +159,5 @@ def from_hub(name: str, required: Sequence[str], optional: Sequence[str] = ()) -
         raise DrFactError(
             f"The model {name} is not a folder, and the Hugging Face Hub did not supply it "
             f"({type(error).__name__}). Check the name, or download the model on another "
-            "machine and pass its folder."
+            f"machine and pass its folder: {flag} FOLDER."
         ) from error

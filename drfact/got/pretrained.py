@@ -18,6 +18,7 @@ _FILES = {
     "t5": ("config.json", "tokenizer.json", WEIGHTS),
     "dinov2": ("config.json", "preprocessor_config.json", WEIGHTS),
 }
+_FLAGS = {"t5": "--reasoner or --t5", "dinov2": "--vision"}
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Pretrained:
     @classmethod
     def find(cls, name: str | Path, family: str) -> "Pretrained":
         files = _FILES[family]
-        folder = Path(name) if Path(name).is_dir() else from_hub(str(name), files)
+        folder = Path(name) if Path(name).is_dir() else from_hub(str(name), _FLAGS[family], files)
         if missing := [file for file in files if not (folder / file).is_file()]:
             raise DrFactError(
                 f"{name} lacks {', '.join(missing)}. Expected a {family} model as transformers' "

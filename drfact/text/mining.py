@@ -30,11 +30,12 @@ def has_spacy_model() -> bool:
     return all(importlib.util.find_spec(name) for name in ("spacy", SPACY_MODEL))
 
 
-def _require_spacy(purpose: str, extra: str) -> None:
+def _require_spacy(purpose: str, extra: str, otherwise: str = "") -> None:
     require_extra(purpose, extra, "spacy")
     if not has_spacy_model():
         raise DrFactError(
-            f"{purpose} needs spaCy's {SPACY_MODEL}. Run `python -m spacy download {SPACY_MODEL}`."
+            f"{purpose} needs spaCy's {SPACY_MODEL}. Run `python -m spacy download {SPACY_MODEL}`"
+            f"{otherwise}."
         )
 
 
@@ -49,7 +50,7 @@ def choose_miner(miner: str | None, preset: str) -> str:
     """The paper preset mines as the paper does, if it can."""
     miner = miner or ("spacy" if preset == "paper" and has_spacy_model() else "rules")
     if choose("miner", miner, ("rules", "spacy")) == "spacy":
-        _require_spacy("The spacy miner", "spacy")
+        _require_spacy("The spacy miner", "spacy", ", or use --miner rules")
     return miner
 
 
