@@ -127,18 +127,25 @@ def test_the_commands_train_score_and_answer(t5, indices, cli, write, tmp_path):
 
     asked = rows[1][0], "--reasoner", out, "--option", "urchins", "--option", "malaria"
     found = json.loads(cli("ask", *asked, "--index", index, "--json")[1])
-    assert (found["answer"], found["rationale"]) == ("malaria", rows[1][2])
+    assert found["answer"] == "malaria" and "malaria" in found["rationale"].lower()
     assert any("malaria" in fact["text"].lower() for fact in found["facts"])
-    assert "spread" in found["graph"]["nodes"]
+    assert found["graph"]["triples"]
     assert "Thought graph:" in cli("got", "ask", *asked, "--context", "Bats eat moths.")[1]
 
 
 @needs_parser
-def test_the_reader_chooses_among_the_first_answers_and_keeps_to_filters(t5, indices, unexported):
+def test_the_reader_says_only_what_the_facts_do_and_keeps_to_filters(t5, indices, unexported):
     engine, reasoner, question = Engine(indices["default"]), Reasoner(t5), "What do sea otters eat?"
-    found = got.explain(engine, reasoner, question)
-    assert found.answers == engine.ask(question).answers
-    assert (found.answer, found.facts) in [(a.concept, a.chain) for a in found.answers[:5]]
+    only = {"where": {"id": "demo.txt:9"}}
+    best = engine.ask(question, **only).answers[0]
+    for written, shown in (
+        ("Sea otters eat urchins daily. So what?", "Sea otters eat urchins daily."),
+        ("Urchins eat sea otters.", "Sea otters eat urchins."),
+        ("(B)", "Sea otters eat urchins."),
+    ):
+        reasoner.rationales = lambda _, written=written: [written]
+        found = got.explain(engine, reasoner, question, **only)
+        assert (found.answer, found.facts, found.rationale) == (best.concept, best.chain, shown)
     barred = [step.id for step in got.explain(engine, reasoner, question, ["urchins"]).facts]
     others = got.explain(engine, reasoner, question, ["urchins"], exclude={"id": barred}).facts
     assert others and not {step.id for step in others} & set(barred)

@@ -9,7 +9,7 @@ from drfact.baselines.retrievers import BM25Baseline
 from drfact.engine import Engine, Options
 from drfact.errors import choose
 from drfact.got.config import FACT_SOURCES
-from drfact.got.graph import ThoughtGraph
+from drfact.got.graph import ThoughtGraph, parser
 from drfact.got.problems import Problem
 from drfact.got.reasoner import Reasoner
 from drfact.model.explain import step_of
@@ -18,7 +18,6 @@ from drfact.results import Answer, Step
 from drfact.text.passages import first_sentence, with_title
 
 FACTS_AN_OPTION = 2
-CANDIDATES = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,9 +25,10 @@ class Explanation:
     """A `Result`, and what the reasoner made of it.
 
     Attributes:
-        answer: one of the options or of the first `answers`. None if there were none.
+        answer: one of the options, or else the first of `answers`. None if there were none.
         facts: those that were retrieved for that answer.
-        rationale: one sentence. A language model writes it, so it may say what no fact does.
+        rationale: the reasoner's sentence if the facts hold all its triples, and else their own.
+        graph: of those facts.
     """
 
     question: str
@@ -80,7 +80,7 @@ def explain(
     chains: int = 1,
     **options: Unpack[Options],
 ) -> Explanation:
-    """Let the reasoner choose among `choices`, or else among the engine's first answers.
+    """Let the reasoner choose among `choices`, or else explain the engine's best answer.
 
     The other arguments are those of `Engine.ask`.
     """
@@ -89,16 +89,18 @@ def explain(
     if choices:
         problem = Problem(question, choices)
         (support,) = _support(engine, [problem], "chains", options)
-    elif leading := result.answers[:CANDIDATES]:
-        problem = Problem(question, tuple(answer.concept for answer in leading))
-        support = [answer.chain for answer in leading]
+    elif result.answers:
+        problem, support = Problem(question, [result.answers[0].concept]), [result.answers[0].chain]
     else:
         return found
     reasoning = reasoner.ask(_given(problem, support))
-    return replace(
-        found,
-        answer=reasoning.answer,
-        rationale=first_sentence(reasoning.rationale),
-        facts=support[reasoning.choice],
-        graph=reasoning.graph,
-    )
+    facts, written = support[reasoning.choice], first_sentence(reasoning.rationale)
+    texts = [step.text for step in facts]
+    graph, claims = parser().graphs(["\n".join(texts), written])
+    if not (claims.triples and _statements(claims) <= _statements(graph)):
+        written = "; ".join(text.rstrip(".") for text in texts) + "." * bool(texts)
+    return replace(found, answer=reasoning.answer, rationale=written, facts=facts, graph=graph)
+
+
+def _statements(graph: ThoughtGraph) -> set[tuple[str, ...]]:
+    return {tuple(graph.nodes[node].casefold() for node in triple) for triple in graph.triples}

@@ -59,7 +59,7 @@ class Search(Query):
 
 class Explain(Ask):
     question: str
-    choices: list[str] = Field([], max_length=26, description="Else the first answers are.")
+    choices: list[str] = Field([], max_length=26, description="For the reasoner to choose among.")
 
 
 class Found(BaseModel):

@@ -28,8 +28,8 @@ function drawGraph(frame, { nodes, triples }) {
 export function drawThought(section, { answer, rationale, facts, graph }) {
   const frame = element("div", "thought"), left = graph.triples.length - MOST_TRIPLES;
   section.replaceChildren(
-    element("h2", "", `The reasoner chooses “${answer}”`),
-    element("p", "rationale", rationale, " ", element("small", "", "A language model wrote this. Check it against the facts.")),
+    element("h2", "", `The reasoning for “${answer}”`),
+    element("p", "rationale", rationale),
     element("ul", "", ...facts.map(({ text }) => element("li", "", text))),
     frame,
     element("small", "", left > 0 ? `The thought graph has ${left} more triples.` : ""),
