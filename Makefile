@@ -10,7 +10,7 @@ install: $(VENV)/.installed
 
 $(VENV)/.installed: setup.cfg pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable ".[test,lint,got]"
+	$(BIN)/python -m pip install --quiet --editable ".[test,lint,got,ray]"
 	$(BIN)/python -c "import en_core_web_sm" 2>/dev/null || $(MAKE) --no-print-directory parser || \
 		echo "spaCy's model was not installed. Only the thought graph needs it: run make parser."
 	touch $@

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from drfact.index.build import Change, build_index
     from drfact.index.update import add_to_index, compact_index, remove_from_index
     from drfact.results import Answer, Chain, Hit, Result, Step
+    from drfact.store import verify
     from drfact.text.passages import Fact, Passage
     from drfact.training.api import pretrain_encoder, train_model
 
@@ -48,6 +49,7 @@ __all__ = [
     "pretrain_encoder",
     "remove_from_index",
     "train_model",
+    "verify",
 ]
 
 _HOMES = {
@@ -63,6 +65,7 @@ _HOMES = {
     "index.build": ["Change", "build_index"],
     "index.update": ["add_to_index", "compact_index", "remove_from_index"],
     "results": ["Answer", "Chain", "Hit", "Result", "Step"],
+    "store": ["verify"],
     "text.passages": ["Fact", "Passage"],
     "training.api": ["pretrain_encoder", "train_model"],
 }

@@ -19,7 +19,8 @@ def spare_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _begin_sharing() -> None:
+def keep_to_one_core() -> None:
+    """For this thread, whose neighbours use the others."""
     _thread.sharing = True
 
 
@@ -29,7 +30,7 @@ def streamed(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[
     if len(items) < 2 or spare_cores() < 2:
         yield from map(work, items)
     else:
-        with ThreadPoolExecutor(spare_cores(), initializer=_begin_sharing) as pool:
+        with ThreadPoolExecutor(spare_cores(), initializer=keep_to_one_core) as pool:
             yield from pool.map(work, items)
 
 

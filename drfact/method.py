@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from itertools import islice
 from pathlib import Path
 from typing import Any, overload
 
@@ -9,6 +10,8 @@ from drfact.errors import DrFactError
 from drfact.index.index import Index
 from drfact.model.questions import check_question
 from drfact.results import Answer, Result
+
+MAX_BATCH = 1_000_000
 
 _CHUNK = 512  # Questions that are encoded together.
 
@@ -56,5 +59,7 @@ def one_or_many(work: Callable[[list[str]], list[Any]], question: Any, **counts:
             raise DrFactError(f"Expected {name} to be a whole number from 1; found {value!r}.")
     if isinstance(question, str) or not isinstance(question, Iterable):
         return work([check_question(question)])[0]
-    texts = [check_question(text, f"question {n}") for n, text in enumerate(question, 1)]
+    if len(texts := list(islice(question, MAX_BATCH + 1))) > MAX_BATCH:
+        raise DrFactError(f"Expected at most {MAX_BATCH:,} questions in one call. Ask in parts.")
+    texts = [check_question(text, f"question {n}") for n, text in enumerate(texts, 1)]
     return work(texts) if texts else []

@@ -31,7 +31,7 @@ def merged(path: str | Path | None, flags: dict[str, Any], known: Sequence[str])
     """The settings of a TOML file, overridden by `flags`."""
     try:
         stated = tomllib.loads(Path(path).read_text(encoding="utf-8-sig")) if path else {}
-    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+    except (tomllib.TOMLDecodeError, UnicodeError, RecursionError) as error:
         raise DrFactError(
             f"{path}: expected UTF-8 TOML, with lines such as `epochs = 3` ({error})."
         ) from None

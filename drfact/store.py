@@ -1,26 +1,21 @@
-"""The folder format of all that is stored: a manifest that names immutable parts.
-
-A part is a folder named after a digest of everything that went into it. So a rerun finds finished
-parts and skips them, and nothing that a reader can see changes until the manifest is replaced.
-"""
+"""The folder format of all that is stored: a manifest that names immutable parts."""
 
 import json
 import os
-import shutil
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from drfact.errors import DrFactError
-from drfact.files import digest, file_digest, sync, write_json
-from drfact.progress import log
+from drfact.files import digest
+from drfact.integrity import damaged
 
 FORMAT = 2
 MANIFEST = "manifest.json"
-_RECORD = "part.json"
 _MAKERS = {"index": "index", "model": "train", "encoder": "pretrain", "reasoner": "got train"}
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -34,11 +29,15 @@ class Stored:
     version: int
 
     @classmethod
-    def open(cls, folder: str | Path, kind: str) -> "Stored":
-        path = Path(folder) / MANIFEST
-        command = f"`drfact {_MAKERS[kind]}`"
+    def read(cls, folder: str | Path, kind: str | None) -> "Stored":
+        """The manifest alone, of a folder of this kind or of any."""
+        path, thing = Path(folder) / MANIFEST, kind or "index or model"
+        command = f"`drfact {_MAKERS[kind or 'index']}`"
         if not path.is_file():
-            raise DrFactError(f"{folder} holds no finished {kind}. Make one with {command}.")
+            raise DrFactError(
+                f"{folder} holds no finished {thing}: it has no {MANIFEST}. "
+                f"Make one with {command}."
+            )
         try:
             manifest = json.loads(path.read_bytes())
             if manifest["format"] > FORMAT:
@@ -46,30 +45,66 @@ class Stored:
                     f"{path} has format {manifest['format']}, and this drfact reads up to "
                     f"{FORMAT}. Upgrade drfact."
                 )
-            if manifest["kind"] != kind:
-                raise DrFactError(
-                    f"{folder}: expected the {kind} made by {command}, "
-                    f"found a drfact {manifest['kind']}."
-                )
-            stored = cls(
-                Path(folder), kind, *(manifest[key] for key in ("settings", "parts", "format"))
+            keys = ("kind", "settings", "parts", "format")
+            stored = cls(Path(folder), *(manifest[key] for key in keys))
+            if manifest.get("digest", own := stored.manifest["digest"]) != own:
+                raise ValueError("it differs from its digest")
+            if stored.kind not in _MAKERS or not stored.files:
+                raise ValueError("it names nothing that drfact makes")
+        except DrFactError:
+            raise
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            raise DrFactError(
+                f"{path} is damaged, or is not a drfact manifest ({error!r}). "
+                f"Copy the {thing} again, or make it anew."
+            ) from None
+        if kind not in (stored.kind, None):
+            raise DrFactError(
+                f"{folder}: expected the {kind} made by {command}, found a drfact {stored.kind}."
             )
-            for name, part in stored.parts.items():
-                if damaged := _damaged(stored.path(name), part):
-                    raise DrFactError(
-                        f"{damaged} is missing or has the wrong size. "
-                        f"Copy the {kind} again, or rerun {command}."
-                    )
-        except (json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
-            raise DrFactError(f"{path} is not a drfact manifest ({error!r}).") from None
         return stored
 
-    def is_whole(self, *parts: str) -> bool:
-        """Whether these parts' files have their checksums."""
-        return not any(_damaged(self.path(p), self.parts[p], checksums=True) for p in parts)
+    @classmethod
+    def open(cls, folder: str | Path, kind: str | None, *, thorough: bool = False) -> "Stored":
+        """Check the files too. `thorough` reads even those that are unchanged since a check."""
+
+        def checked() -> Stored:
+            stored = cls.read(folder, kind)
+            if found := damaged(stored.files, stored.folder, thorough=thorough):
+                raise DrFactError(
+                    f"{', '.join(map(str, found))} {'are' if found[1:] else 'is'} damaged: "
+                    f"missing, cut short or altered. Copy the {stored.kind} again, or rerun "
+                    f"`drfact {_MAKERS[stored.kind]}`."
+                )
+            return stored
+
+        return of_one_version(folder, checked)
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        own = {"format": self.version, "kind": self.kind}
+        content = own | {"settings": self.settings, "parts": self.parts}
+        return content | {"digest": digest(content)}
+
+    @property
+    def files(self) -> dict[Path, dict[str, Any]]:
+        return {
+            self.path(name) / file: {key: record[key] for key in ("bytes", "sha256")}
+            for name, part in self.parts.items()
+            for file, record in part["files"].items()
+        }
 
     def path(self, part: str) -> Path:
-        return _parts_folder(self.folder, self.kind) / self.parts[part]["folder"]
+        return parts_folder(self.folder, self.kind) / self.parts[part]["folder"]
+
+
+def verify(folder: str | Path) -> int:
+    """Read every file of an index, model, encoder or reasoner, and return how many there are.
+
+    Raises:
+        DrFactError: it names each file that lacks its checksum.
+    """
+    return len(Stored.open(folder, None, thorough=True).files)
 
 
 def stamp(folder: str | Path) -> tuple[int, int] | None:
@@ -81,125 +116,21 @@ def stamp(folder: str | Path) -> tuple[int, int] | None:
     return status.st_ino, status.st_mtime_ns
 
 
-def _parts_folder(folder: Path, kind: str) -> Path:
+def of_one_version(folder: str | Path, read: Callable[[], Result]) -> Result:
+    """Call `read` again if it failed because a writer replaced the folder's version meanwhile."""
+    while True:
+        before = stamp(folder)
+        try:
+            return read()
+        except (DrFactError, OSError):
+            if stamp(folder) == before:
+                raise
+
+
+def parts_folder(folder: Path, kind: str) -> Path:
     return folder / f"{kind}-parts"
 
 
 def is_stored(folder: Path) -> bool:
     """Whether drfact has begun to write this folder."""
-    return any(os.path.isdir(_parts_folder(folder, kind)) for kind in _MAKERS)  # noqa: PTH112
-
-
-def _damaged(folder: Path, part: dict[str, Any], *, checksums: bool = False) -> Path | None:
-    for name, file in part["files"].items():
-        path = folder / name
-        if not path.is_file() or path.stat().st_size != file["bytes"]:
-            return path
-        if checksums and file_digest(path) != file["sha256"]:
-            return path
-    return None
-
-
-def _whole(folder: Path) -> bool:
-    try:
-        return not _damaged(folder, json.loads((folder / _RECORD).read_bytes()), checksums=True)
-    except (OSError, ValueError):
-        return False
-
-
-def _link_or_copy(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copyfile(source, target)
-
-
-class Draft:
-    """The next version of a folder. Get one from `drafting`."""
-
-    def __init__(self, folder: Path, kind: str, donors: Sequence[Path]) -> None:
-        self.folder, self.kind = folder, kind
-        self._root = _parts_folder(folder, kind)
-        self._donors = [_parts_folder(donor, kind) for donor in donors]
-        self._parts: dict[str, Any] = {}
-
-    def part(self, name: str, inputs: object, build: Callable[[Path], object]) -> Path:
-        """Return the part for these inputs, calling `build(folder)` if none exists yet.
-
-        An interrupted `build` finds its folder as it left it, and may go on from there.
-        """
-        target = self._root / f"{name}-{digest(FORMAT, inputs)}"
-        if _whole(target):
-            log.info("%s: already built", name)
-        else:
-            partial = target.with_suffix(".partial")
-            if donor := next((d for d in self._donors if _whole(d / target.name)), None):
-                log.info("%s: taken from %s", name, donor.parent)
-                partial = target.with_suffix(".copy")
-                shutil.rmtree(partial, ignore_errors=True)
-                shutil.copytree(donor / target.name, partial, copy_function=_link_or_copy)
-            else:
-                partial.mkdir(exist_ok=True)
-                (partial / _RECORD).unlink(missing_ok=True)
-                build(partial)
-                write_json(partial / _RECORD, {"folder": target.name, "files": _listing(partial)})
-            shutil.rmtree(target, ignore_errors=True)
-            partial.rename(target)
-        self._parts[name] = json.loads((target / _RECORD).read_bytes())
-        return target
-
-    def files(self, name: str) -> dict[str, Any]:
-        """The sizes and checksums of a part that has been drafted."""
-        return dict(self._parts[name]["files"])
-
-    def keep(self, stored: Stored, name: str) -> None:
-        """Carry over a part of this folder's published version, if it has that part."""
-        if name in stored.parts:
-            self._parts[name] = stored.parts[name]
-
-    def publish(self, settings: dict[str, Any]) -> None:
-        """Switch to the new version with one rename, then drop the parts that it does not use."""
-        parts = dict(sorted(self._parts.items()))
-        manifest = {"format": FORMAT, "kind": self.kind, "settings": settings, "parts": parts}
-        path = self.folder / MANIFEST
-        # An unchanged folder keeps its date, so that make does not redo what depends on it.
-        if not path.exists() or path.read_bytes() != json.dumps(manifest).encode():
-            write_json(path, manifest)
-        used = {part["folder"] for part in self._parts.values()}
-        for path in self._root.iterdir():
-            if path.is_dir() and path.name not in used:
-                shutil.rmtree(path, ignore_errors=True)
-
-
-def _listing(folder: Path) -> dict[str, Any]:
-    files = {}
-    for path in sorted(folder.rglob("*")):
-        if path.is_file():
-            sync(path)
-            name = path.relative_to(folder).as_posix()
-            files[name] = {"bytes": path.stat().st_size, "sha256": file_digest(path)}
-    return files
-
-
-def check_writable(folder: Path, kind: str) -> None:
-    """Refuse a folder that holds anything but an earlier version of the same kind."""
-    occupied = folder.is_file() or any(not p.name.startswith(".") for p in folder.glob("*"))
-    if occupied and not _parts_folder(folder, kind).is_dir():
-        raise DrFactError(
-            f"{folder} exists and is not a drfact {kind}. Choose a new or empty folder."
-        )
-
-
-@contextmanager
-def drafting(folder: Path, kind: str, donors: Sequence[Path] = ()) -> Iterator[Draft]:
-    """Be the one writer of a folder. Finished parts are also looked for in `donors`."""
-    import filelock
-
-    check_writable(folder, kind)
-    _parts_folder(folder, kind).mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(_parts_folder(folder, kind) / "lock").acquire(timeout=0)
-    except filelock.Timeout:
-        raise DrFactError(f"Another process is writing {folder}. Wait for it to end.") from None
-    with lock:
-        yield Draft(folder, kind, donors)
+    return any(os.path.isdir(parts_folder(folder, kind)) for kind in _MAKERS)  # noqa: PTH112

@@ -6,10 +6,10 @@ import pytest
 
 import drfact
 from drfact import DrFactError, Engine
+from drfact.drafts import drafting
 from drfact.encoding.encoder import Encoder
 from drfact.index import vectors
 from drfact.index.index import Index
-from drfact.store import drafting
 from tests.helpers import DEMO, make_encoder
 
 
@@ -73,7 +73,7 @@ def test_a_truncated_file_is_named_and_a_rebuild_mends_it(build):
     out = build("Otters eat urchins.")
     (path,) = out.rglob("facts.faiss")
     path.write_bytes(path.read_bytes()[:-1])
-    with pytest.raises(DrFactError, match=r"facts\.faiss is missing or has the wrong size"):
+    with pytest.raises(DrFactError, match=r"facts\.faiss is damaged"):
         Index(out)
     assert len(Index(build("Otters eat urchins.")).facts) == 1
 

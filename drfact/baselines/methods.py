@@ -39,7 +39,7 @@ def open_method(
     Without `method` it is that of `model`, or else DrFact.
     """
     if method is None:
-        found = method_of(Stored.open(model, "model")) if model else "drfact"
+        found = method_of(Stored.read(model, "model")) if model else "drfact"
         method = found if found in METHODS else "drfact"
     make = _CLASSES[choose("method", method, METHODS)]
     if model and method in ("bm25", "dpr"):

@@ -58,7 +58,7 @@ def _filters(options: Namespace) -> dict[str, Any]:
 
 
 def index(options: Namespace) -> None:
-    names = ("vocab", "preset", "encoder", "miner", "reuse", "vectors", "mention_vectors")
+    names = ("vocab", "preset", "encoder", "miner", "reuse", "vectors", "mention_vectors", "ray")
     given = {name: value for name in names if (value := getattr(options, name))}
     change = drfact.build_index(options.corpus, options.out, split=not options.no_split, **given)
     engine = drfact.Engine(options.out)
@@ -90,6 +90,13 @@ def remove(options: Namespace) -> None:
 
 def compact(options: Namespace) -> None:
     drfact.compact_index(options.index)
+
+
+def verify(options: Namespace) -> None:
+    if not options.folders:
+        raise DrFactError("Expected a folder to check. Pass --index or --model.")
+    for folder in options.folders:
+        print(display.inert(f"{folder}: all {drfact.verify(folder)} files are whole"))
 
 
 def ask(options: Namespace) -> None:

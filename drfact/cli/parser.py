@@ -143,6 +143,9 @@ def make_parser() -> ArgumentParser:
     )
     parser.add_argument("--mention-vectors", action="store_true", help="which DrKIT needs")
     parser.add_argument("--no-split", action="store_true", help="keep each line or record one fact")
+    parser.add_argument(
+        "--ray", metavar="ADDRESS", help="build on a Ray cluster: HOST:PORT, or auto"
+    )
 
     parser = command("add", "add files and folders, or bring the index up to date with them")
     parser.add_argument("corpus", nargs="+", type=Path, metavar="CORPUS", help=_KINDS)
@@ -154,6 +157,12 @@ def make_parser() -> ArgumentParser:
     parser.add_argument("--source", help="a source, a file or a folder", **names)
 
     command("compact", "refresh an index's concepts and statistics after many changes")
+
+    parser = command(
+        "verify", "check every file of stored folders against its checksum", index=False
+    )
+    for kind in ("index", "model", "encoder", "reasoner"):
+        parser.add_argument(f"--{kind}", dest="folders", action="append", default=[], **_FOLDER)
 
     for name, ranked in (("ask", "answers"), ("search", "facts")):
         parser = answering(name, f"rank {ranked} for a question, with their chains")

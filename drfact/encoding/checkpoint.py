@@ -1,7 +1,7 @@
 """An encoder's files, in the layout of sentence-transformers, from the Hub or a folder."""
 
 import json
-import shutil
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from drfact.errors import DrFactError
-from drfact.files import cache_folder, digest, file_digest, write_json
+from drfact.files import cache_folder, digest, file_digest, replacing, write_json
 from drfact.store import MANIFEST, Stored
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -130,17 +130,32 @@ class Checkpoint:
         files = [file_digest(self.folder / file) for file in _REQUIRED]
         return digest(files, self.pooling, self.max_tokens, self.prompts)
 
+    def packed(self, *, weights: bool = True) -> dict[str, bytes]:
+        """The files by name, with the prefixes written out so that a copy needs no name."""
+        wanted = (file for file in (*_REQUIRED, *_OPTIONAL) if weights or file != WEIGHTS)
+        files = {f: (self.folder / f).read_bytes() for f in wanted if (self.folder / f).exists()}
+        return files | {_PROMPTS: json.dumps({"prompts": self.prompts}).encode()}
+
+    @classmethod
+    def unpacked(cls, files: dict[str, bytes], fingerprint: str) -> "Checkpoint":
+        """In the cache, where several processes may do this at once."""
+        _write(files, folder := cache_folder("received") / fingerprint)
+        return cls(folder)
+
     def copy_to(self, folder: Path, *, weights: bool = True) -> None:
-        """Copy the files, with the prefixes written out so that the copy needs no name."""
-        for file in (*_REQUIRED, *_OPTIONAL):
-            if (self.folder / file).exists() and (weights or file != WEIGHTS):
-                (folder / file).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(self.folder / file, folder / file)
-        (folder / _PROMPTS).write_text(json.dumps({"prompts": self.prompts}), encoding="utf-8")
+        _write(self.packed(weights=weights), folder)
+
+
+def _write(files: dict[str, bytes], folder: Path) -> None:
+    for name, content in files.items():
+        if not (folder / name).exists() or (folder / name).read_bytes() != content:
+            with replacing(folder / name) as scratch:
+                scratch.write_bytes(content)
 
 
 def from_hub(name: str, flag: str, required: Sequence[str], optional: Sequence[str] = ()) -> Path:
     """The folder of a model's files. The first of `optional` shows that a cached copy is whole."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import huggingface_hub as hub
 
     try:

@@ -34,9 +34,13 @@ class Encoder:
         )
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(checkpoint.max_tokens)
-        key = fingerprint or checkpoint.fingerprint
+        self._key = key = fingerprint or checkpoint.fingerprint
         self._stage = ExportedStage(key, self._export)
         self._pair_stage = ExportedStage(f"{key} pairs", self._export)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy for another machine brings its files."""
+        return _unpacked, (self.checkpoint.packed(), self._key)
 
     def _export(self, example: Arrays) -> Any:
         from drfact.encoding.export import export, quantise
@@ -88,6 +92,10 @@ class Encoder:
         """float32 (texts, width), of unit length."""
         no_picks = np.zeros((len(encodings), 0), np.int32)
         return self.run([encoding.ids for encoding in encodings], no_picks)["vector"]
+
+
+def _unpacked(files: dict[str, bytes], fingerprint: str) -> Encoder:
+    return Encoder(Checkpoint.unpacked(files, fingerprint), fingerprint)
 
 
 def pad(tokens: Tokens, segments: Tokens | None = None) -> Arrays:

@@ -4,6 +4,7 @@ Exported graphs live in the cache, never in an index or model: those hold only w
 outlive changes to the stages' code. A graph that is missing is exported on first use.
 """
 
+import json
 import os
 import threading
 import time
@@ -16,7 +17,8 @@ from typing import Any
 import numpy as np
 
 from drfact.cores import spare_cores
-from drfact.files import as_utf8, cache_folder, digest, replacing, source_digest
+from drfact.files import as_utf8, cache_folder, digest, replacing, source_digest, write_json
+from drfact.integrity import damaged, record_of
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime as ort
@@ -44,7 +46,7 @@ class ExportedStage:
     def __init__(self, key: str, make: Callable[[Arrays], Any], threads: int = 1) -> None:
         name = digest(key, source_digest(Path(__file__).parent), ort.__version__)
         self._path, self._make = cache_folder("stages") / f"{name}.onnx", make
-        self._threads = threads
+        self._record, self._threads = self._path.with_suffix(".json"), threads
         self._sessions: dict[int, Any] = {}
 
     def __call__(self, **inputs: np.ndarray) -> Arrays:
@@ -56,16 +58,35 @@ class ExportedStage:
         found = self._sessions[threads].run(None, {name: inputs[name[3:]] for name in self._inputs})
         return dict(zip(self._outputs, found, strict=True))
 
-    def _open(self, example: Arrays, threads: int) -> Any:
-        if not self._path.exists():
+    def _is_cached(self) -> bool:
+        try:
+            record = json.loads(self._record.read_bytes())
+            return not damaged({self._path: record}, self._path)
+        except (OSError, ValueError, LookupError, TypeError):
+            return False
+
+    def _export(self, example: Arrays) -> None:
+        """One process at a time, since each would load TensorFlow to do the same."""
+        import filelock
+
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(self._path.parent.with_suffix(".lock")):
+            if self._is_cached():
+                return
             with replacing(self._path) as scratch:
                 scratch.write_bytes(self._make(example).SerializeToString())
+            write_json(self._record, record_of(self._path))
             for old in self._path.parent.iterdir():
                 with suppress(OSError):
-                    if old.stat().st_mtime < time.time() - _UNUSED_SECONDS:
+                    used = old.with_suffix(".json") if old.with_suffix(".json").exists() else old
+                    if used.stat().st_mtime < time.time() - _UNUSED_SECONDS:
                         old.unlink()
+
+    def _open(self, example: Arrays, threads: int) -> Any:
+        if not self._is_cached():
+            self._export(example)
         with suppress(OSError):  # A read-only cache serves as well.
-            os.utime(self._path)
+            os.utime(self._record)
         options = ort.SessionOptions()
         options.intra_op_num_threads = threads
         options.enable_mem_pattern = False  # It plans for each shape, and shapes seldom repeat.

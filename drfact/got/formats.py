@@ -11,7 +11,7 @@ from typing import Any
 from drfact.errors import DrFactError
 from drfact.got.problems import LETTERS, Problem
 from drfact.progress import log
-from drfact.text.lines import read_records, read_text
+from drfact.text.lines import parse_json, read_records, read_text
 
 _LABEL = re.compile(r"^\s*\(?([A-E])\s*\)(?:\s*\1\))*\s*")  # AQuA-RAT often has it twice.
 _MATHQA_LABEL = re.compile(r"(?:^|,\s*)[a-e] \) ")
@@ -69,8 +69,8 @@ def read_problems(
 
 def _json(path: Path) -> Any:
     try:
-        return json.loads(read_text(path))
-    except (json.JSONDecodeError, RecursionError) as error:
+        return parse_json(read_text(path), path)
+    except json.JSONDecodeError as error:
         return error
 
 

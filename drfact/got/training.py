@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from drfact.drafts import check_writable, drafting
 from drfact.errors import DrFactError
 from drfact.files import digest, file_digest
 from drfact.got.config import DEFAULT_T5, DEFAULT_VISION, ReasonerConfig, ReasonerTraining
@@ -19,7 +20,6 @@ from drfact.got.reasoner import Reasoner, report_cuts
 from drfact.got.saved import WEIGHTS, SavedReasoner
 from drfact.progress import log
 from drfact.settings import merged
-from drfact.store import check_writable, drafting
 from drfact.training.data import batches
 
 _ALIKE = 0.9  # Of two questions' words, the share in common from which they count as one.

@@ -6,13 +6,17 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from drfact.compiled import compiled
 
 
 def save(folder: Path, **arrays: np.ndarray) -> None:
+    """Not by `np.save`, which can miss that the disk is full."""
     for name, array in arrays.items():
-        np.save(folder / f"{name}.npy", array, allow_pickle=False)
+        with (folder / f"{name}.npy").open("wb") as file:
+            write_header(file, array.dtype, array.shape)
+            file.write(np.ascontiguousarray(array).data)
 
 
 def load(folder: Path, name: str) -> np.ndarray:
@@ -65,7 +69,13 @@ class Ragged(NamedTuple):
         return np.repeat(np.arange(len(self.row_splits) - 1, dtype=np.int32), self.lengths)
 
 
-def write_header(file: BinaryIO, dtype: type, shape: tuple[int, ...]) -> None:
+def joined(blocks: Iterable[Ragged]) -> Ragged:
+    """The rows of one or more tables, in turn."""
+    values, lengths = zip(*((block.values, block.lengths) for block in blocks), strict=True)
+    return Ragged(np.concatenate(values), splits_of(np.concatenate(lengths)))
+
+
+def write_header(file: BinaryIO, dtype: DTypeLike, shape: tuple[int, ...]) -> None:
     """Begin an .npy file. NumPy pads the header, so that its first axis may grow in place."""
     header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
     np.lib.format.write_array_header_1_0(file, header)

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from drfact.drafts import Draft, check_writable, drafting
 from drfact.encoding.checkpoint import DEFAULT_ENCODER, Checkpoint
 from drfact.encoding.encoder import Encoder
 from drfact.errors import DrFactError, choose
@@ -25,10 +26,11 @@ from drfact.index.mentions import Mentions, Vocabulary, keys_of, link_texts, wri
 from drfact.index.search import recipe, write_search
 from drfact.index.vectors import Known, write_likeness, write_mention_vectors, write_vectors
 from drfact.progress import log
-from drfact.store import Draft, check_writable, drafting, stamp
+from drfact.store import stamp
 from drfact.text import mining
 from drfact.text.corpus import Corpus, Reading, read_corpus, read_vocabulary
 from drfact.text.words import Lexicon
+from drfact.workers import HERE, Workers
 
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 GIVEN = "given.json"
@@ -74,6 +76,7 @@ def build_index(
     split: bool = True,
     vectors: str | Path | None = None,
     mention_vectors: bool = False,
+    ray: str | None = None,
 ) -> Change:
     """Index a corpus. An index already at `out` stays whole until the new one replaces it.
 
@@ -87,13 +90,14 @@ def build_index(
         split: cut lines and records into sentences. Otherwise each is one fact.
         vectors: an .npy file to take as D, with a row for each fact.
         mention_vectors: also encode each mention, which the DrKIT baseline needs.
+        ray: the address of a Ray cluster, or "auto", to spread the work over.
     """
     out, rules = Path(out), LINK_RULES[choose("preset", preset, LINK_RULES)]
     check_writable(out, "index")
     if vocab and miner:
         raise DrFactError("A given vocabulary is not mined. Pass either --vocab or --miner.")
     miner = mining.choose_miner(miner, preset)
-    earlier = Index(reuse) if reuse else None
+    earlier = Index(reuse, thorough=True) if reuse else None
     names = read_vocabulary(Path(vocab)) if vocab else None
     reading = read_corpus(corpus, split=split)
     reading.require_facts()
@@ -110,14 +114,21 @@ def build_index(
     given = GivenVectors(Path(vectors), facts, Encoder(checkpoint)) if vectors else None
     if given and given.foreign:
         settings["given_vectors"] = given.digest
-    with drafting(out, "index", [Path(reuse)] if reuse else []) as draft:
+    with _workers(ray) as workers, drafting(out, "index", [Path(reuse)] if reuse else []) as draft:
         if not earlier and stamp(out):
-            with suppress(Exception):  # A rebuild is how a damaged index is mended.
-                earlier = Index(out)
-        write_index(
-            draft, facts, Recipe(checkpoint, names, mention_vectors, settings), earlier, given
-        )
+            with suppress(DrFactError, OSError):  # A rebuild is how a damaged index is mended.
+                earlier = Index(out, thorough=True)
+        how = Recipe(checkpoint, names, mention_vectors, settings)
+        write_index(draft, facts, how, earlier, given, workers)
     return Change(len(facts), 0, reading.skipped)
+
+
+def _workers(address: str | None) -> AbstractContextManager[Workers]:
+    if address is None:
+        return nullcontext(HERE)
+    from drfact.index.cluster import connected
+
+    return connected(address)
 
 
 def located(reading: Reading, index: Path) -> Files:
@@ -136,6 +147,7 @@ def write_index(
     how: Recipe,
     earlier: Index | None,
     given: GivenVectors | None = None,
+    workers: Workers = HERE,
 ) -> None:
     """Build and publish. Texts that `earlier` has a vector for are not encoded again."""
     texts, titles = list(map(facts.indexed, range(len(facts)))), list(facts.titles)
@@ -152,14 +164,14 @@ def write_index(
     _check_language(texts, lexicon, how.checkpoint)
 
     def link(folder: Path) -> None:
-        names = how.names or mining.mine(texts, titles, lexicon, settings["miner"])
+        names = how.names or mining.mine(texts, titles, lexicon, settings["miner"], workers)
         vocabulary = Vocabulary(names, keys_of(names, lexicon), lexicon, bool(how.names))
-        write_mentions(folder, link_texts(texts, titles, vocabulary), vocabulary)
+        write_mentions(folder, link_texts(texts, titles, vocabulary, workers), vocabulary)
 
     def encoded(name: str, strings: Sequence[str], hashes: np.ndarray, made_by: str) -> Path:
         def write(folder: Path) -> None:
             known = _known(earlier, name, made_by, hashes, how.checkpoint.width)
-            write_vectors(folder, strings.__getitem__, known, encoder, f"{name}s")
+            write_vectors(folder, strings.__getitem__, known, encoder, f"{name}s", workers)
 
         return draft.part(f"{name}_vectors", [column_digest(strings), made_by], write)
 
@@ -177,7 +189,8 @@ def write_index(
     mentions = Mentions(linked)
     draft.part("bm25", linked.name, lambda f: write_bm25(f, mentions))
     linking = Linking(mentions, rules, mentions.rarity, hubs := rules.hub_count(mentions))
-    draft.part("links", [linked.name, asdict(rules)], lambda f: linking.write(f, linking.blocks()))
+    blocks = linking.blocks(workers=workers)  # Nothing is computed until they are read.
+    draft.part("links", [linked.name, asdict(rules)], lambda f: linking.write(f, blocks))
     draft.part("encoder", fingerprint, how.checkpoint.copy_to)
     concepts = encoded("concept", mentions.names, hashes_of(mentions.names), fingerprint)
     if given:
@@ -188,16 +201,17 @@ def write_index(
     draft.part("likeness", inputs, lambda f: write_likeness(f, mentions, vectors, concepts))
     searched("search", vectors)
     if how.mention_vectors:
-        write = partial(write_mention_vectors, texts=texts, mentions=mentions, encoder=encoder)
+        write = partial(
+            write_mention_vectors, texts=texts, mentions=mentions, encoder=encoder, workers=workers
+        )
         searched("mention_search", draft.part("mention_vectors", [linked.name, fingerprint], write))
     counts = {"facts": len(facts), "concepts": len(mentions.names), "hubs": hubs, "changed": 0}
     draft.publish(settings | counts)
 
 
 def _known(earlier: Index | None, name: str, made_by: str, hashes: np.ndarray, width: int) -> Known:
-    """The earlier index's vectors of facts or of concepts, if they are of this kind and whole."""
-    parts = (f"{name}_vectors", "facts" if name == "fact" else "mentions")
-    if earlier and earlier.stored.is_whole(*parts):
+    """The earlier index's vectors of facts or of concepts, if they are of this kind."""
+    if earlier:
         if name == "fact" and earlier.space == made_by:
             return Known.by_hash(earlier.vectors, earlier.facts.hashes, hashes)
         if name == "concept" and earlier.encoder_fingerprint == made_by:

@@ -15,7 +15,7 @@ from drfact.index.arrays import Ragged, Strings, load, save, spliced
 from drfact.text.passages import Fact, with_title
 
 COLUMNS = ("ids", "texts", "titles", "passages", "details")
-_JSON = json.JSONDecoder()
+_JSON = json.JSONDecoder(parse_constant=lambda _: None)  # Results are JSON, which has no NaN.
 
 # For each file's name, its absolute path and its path from the index, or None if unknown.
 Files = dict[str, list[str] | None]

@@ -17,6 +17,8 @@ from drfact.progress import log
 Filter = Mapping[str, Any]
 Conditions = tuple[tuple[str, tuple[str, ...]], ...]
 
+MAX_PATTERNS = 100  # Each is tried on every value of its field.
+
 _OWN = ("id", "source", "title", "page")
 
 
@@ -26,7 +28,12 @@ def conditions(given: Filter | None) -> Conditions:
     for name, value in (given or {}).items():
         if any(isinstance(v, dict | list | tuple | set) or v is None for v in _listed(value)):
             raise DrFactError(f"Expected a value or a list of values for {name}; found {value!r}.")
-    return tuple((str(n).casefold(), tuple(_texts(v))) for n, v in (given or {}).items())
+    found = tuple((str(n).casefold(), tuple(_texts(v))) for n, v in (given or {}).items())
+    if sum("*" in value for _, values in found for value in values) > MAX_PATTERNS:
+        raise DrFactError(
+            f"Expected at most {MAX_PATTERNS} values with a * in a filter. Use fewer."
+        )
+    return found
 
 
 def _listed(value: Any) -> Any:

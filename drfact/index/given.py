@@ -7,6 +7,7 @@ import numpy as np
 from drfact.encoding.encoder import Encoder
 from drfact.errors import DrFactError
 from drfact.files import file_digest
+from drfact.index.arrays import save
 from drfact.index.codes import codes_of
 from drfact.index.facts import Facts
 from drfact.index.vectors import SHARD, unit_rows
@@ -57,8 +58,4 @@ class GivenVectors:
             )
 
     def write(self, folder: Path) -> None:
-        out = np.lib.format.open_memmap(folder / "vectors.npy", "w+", np.int8, self._array.shape)
-        for first in range(0, len(out), SHARD):
-            rows = slice(first, first + SHARD)
-            out[rows] = codes_of(self._array[rows])
-        out.flush()
+        save(folder, vectors=codes_of(self._array))

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from drfact.encoding.checkpoint import Checkpoint
-from drfact.errors import DrFactError
 from drfact.index.arrays import Ragged, load
 from drfact.index.bm25 import BM25
 from drfact.index.codes import Vectors
@@ -15,7 +14,7 @@ from drfact.index.filters import Conditions, Fields
 from drfact.index.links import LinkRules
 from drfact.index.mentions import Mentions
 from drfact.index.search import Search
-from drfact.store import Stored, stamp
+from drfact.store import Stored, of_one_version
 
 
 class Index:
@@ -31,14 +30,9 @@ class Index:
         allowed: in a view from `within`, a mask over the facts.
     """
 
-    def __init__(self, folder: str | Path) -> None:
-        while True:
-            before = stamp(folder)
-            try:
-                return self._open(Stored.open(folder, "index"))
-            except (DrFactError, OSError):
-                if stamp(folder) == before:  # Else a writer replaced it meanwhile.
-                    raise
+    def __init__(self, folder: str | Path, *, thorough: bool = False) -> None:
+        """`thorough` is for copying from it: a copy's new checksum would hide damage for good."""
+        of_one_version(folder, lambda: self._open(Stored.open(folder, "index", thorough=thorough)))
 
     def _open(self, stored: Stored) -> None:
         self.stored, settings = stored, stored.settings

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from drfact.compiled import compiled, inlined
-from drfact.cores import streamed
-from drfact.index.arrays import Ragged, save, save_blocks, splits_of
+from drfact.index.arrays import Ragged, joined, save, save_blocks, splits_of
 from drfact.index.heap import offer, ranked
 from drfact.index.mentions import NESTED, SUBJECT, TITLE, Mentions
 from drfact.progress import progress
+from drfact.workers import HERE, Workers
 
 _BLOCK = 4096
 _TITLE_LINK = np.float32(3)  # Puts the facts about a name that a fact mentions before its others.
@@ -82,23 +82,19 @@ class Linking:
             *(rules.new_concepts, rules.followers, rules.by_rarity),
         )
 
-    def blocks(self, rows: np.ndarray | None = None) -> Iterator[Ragged]:
+    def blocks(self, rows: np.ndarray | None = None, workers: Workers = HERE) -> Iterator[Ragged]:
         """The followers of `rows`, or of all, best first. Only facts that share a concept meet."""
         facts = np.arange(self._facts, dtype=np.int32) if rows is None else rows
-        strength, titled = _by_posting(self._tables)
         sizes = self._tables.concepts.lengths.astype(np.int16)
-
-        def block(first: int) -> tuple[np.ndarray, np.ndarray]:
-            return _rows(facts[first : first + _BLOCK], self._tables, strength, titled, sizes)
-
+        shared = self._tables, *_by_posting(self._tables), sizes
+        shards = (facts[first : first + _BLOCK] for first in range(0, len(facts) or 1, _BLOCK))
         with progress(None, "links", "facts", total=len(facts)) as bar:
-            for values, counts in streamed(block, range(0, len(facts) or 1, _BLOCK)):
+            for values, counts in workers.map(_block, shared, shards, threads=True):
                 bar.update(len(counts))
                 yield Ragged(values, splits_of(counts))
 
     def build(self, rows: np.ndarray | None = None) -> Ragged:
-        values, lengths = zip(*((b.values, b.lengths) for b in self.blocks(rows)), strict=True)
-        return Ragged(np.concatenate(values), splits_of(np.concatenate(lengths)))
+        return joined(self.blocks(rows))
 
     def update(self, old: Ragged, before: np.ndarray, after: np.ndarray) -> Ragged:
         """What `build` gives, from the S of an earlier corpus.
@@ -114,6 +110,10 @@ class Linking:
     def write(self, folder: Path, blocks: Iterable[Ragged]) -> None:
         save_blocks(folder, "followers", blocks)
         save(folder, rarity=self.rarity)
+
+
+def _block(shared: tuple[Any, ...], facts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return _rows(facts, *shared)
 
 
 @inlined

@@ -15,11 +15,11 @@ from typing import NamedTuple
 import numpy as np
 
 from drfact.files import write_json
-from drfact.index.arrays import Ragged, load, places_of, save, splits_of
-from drfact.progress import progress
+from drfact.index.arrays import Ragged, joined, load, places_of, save, splits_of
 from drfact.text.linker import Linker, Mention, concept_key, with_nesting
 from drfact.text.passages import subjects
 from drfact.text.words import TOKEN, Lexicon
+from drfact.workers import HERE, Workers
 
 # Columns of `Mentions.spans`.
 START, END, NESTED, SUBJECT = range(4)
@@ -50,17 +50,32 @@ def keys_of(names: Iterable[str], lexicon: Lexicon) -> list[str]:
     return [concept_key(lexicon.split(name)) for name in names]
 
 
-def link_texts(texts: Sequence[str], titles: Iterable[str], vocabulary: Vocabulary) -> Linked:
+def link_texts(
+    texts: Sequence[str], titles: Iterable[str], vocabulary: Vocabulary, workers: Workers = HERE
+) -> Linked:
     """Find the vocabulary's concepts, and add to it the words that it lacks."""
-    linker, lexicon = Linker(vocabulary.keys, verbs=vocabulary.given), vocabulary.lexicon
-    terms, content = vocabulary.terms, vocabulary.content
+    shared = Linker(vocabulary.keys, verbs=vocabulary.given), vocabulary.lexicon
+    terms, parts = vocabulary.terms, []
+    for part, words, content in workers.over_facts("linking", _link, shared, texts, list(titles)):
+        numbers = np.array([terms.setdefault(word, len(terms)) for word in words], np.int32)
+        parts.append(part._replace(tokens=part.tokens._replace(values=numbers[part.tokens.values])))
+        vocabulary.content |= content
+    tokens, concepts, spans = zip(*parts, strict=True)
+    return Linked(joined(tokens), joined(concepts), np.concatenate(spans))
+
+
+def _link(
+    shared: tuple[Linker, Lexicon], shard: list[Sequence[str]]
+) -> tuple[Linked, list[str], set[str]]:
+    """Also gives the words by the shard's own numbers, and those that are content words."""
+    (linker, lexicon), terms, content = shared, dict[str, int](), set[str]()
 
     @lru_cache(maxsize=64)
     def named_by(title: str) -> set[int | None]:
         return set(map(linker.concepts.get, keys_of(subjects(title), lexicon)))
 
     tokens, entries, token_counts, entry_counts = array("i"), array("i"), [], []
-    for text, title in zip(progress(texts, "linking", "facts"), titles, strict=True):
+    for text, title in zip(*shard, strict=True):
         words = lexicon.split(text)
         tokens.extend([terms.setdefault(word.lemma, len(terms)) for word in words])
         content.update([word.lemma for word in words if word.content])
@@ -70,11 +85,12 @@ def link_texts(texts: Sequence[str], titles: Iterable[str], vocabulary: Vocabula
         token_counts.append(len(words))
         entry_counts.append(len(found))
     table = np.array(entries, np.int32).reshape(-1, 5)
-    return Linked(
+    linked = Linked(
         Ragged(np.array(tokens, np.int32), splits_of(token_counts)),
         Ragged(table[:, 0].copy(), splits_of(entry_counts)),
         table[:, 1:].astype(np.int16),
     )
+    return linked, list(terms), content
 
 
 def write_mentions(

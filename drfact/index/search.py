@@ -47,8 +47,7 @@ def write_search(folder: Path, vectors: Vectors) -> None:
 
 def _save(folder: Path, index: Any) -> None:
     """Through Python's file, since FAISS cannot open every path on every system."""
-    with (folder / _FILE).open("wb") as file:
-        faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))
+    (folder / _FILE).write_bytes(faiss.serialize_index(index).data)
 
 
 def _load(folder: Path) -> Any:

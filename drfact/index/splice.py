@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from drfact.drafts import Draft
 from drfact.encoding.encoder import Encoder
 from drfact.index.arrays import Ragged, load, places_of, spliced
 from drfact.index.bm25 import write_bm25
@@ -23,7 +24,6 @@ from drfact.index.links import Linking
 from drfact.index.mentions import Linked, Mentions, Vocabulary, keys_of, link_texts, write_mentions
 from drfact.index.search import update_search
 from drfact.index.vectors import Known, write_likeness, write_vectors
-from drfact.store import Draft
 from drfact.text import mining
 from drfact.text.words import Lexicon
 

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from drfact.drafts import Draft, drafting
 from drfact.errors import DrFactError
 from drfact.index.build import Change, Recipe, located, write_index
 from drfact.index.facts import COLUMNS, Facts, Files, cells_of
@@ -16,7 +16,7 @@ from drfact.index.index import Index
 from drfact.index.origins import Origins
 from drfact.index.search import is_exact
 from drfact.index.splice import splice_index
-from drfact.store import FORMAT, Draft, Stored, drafting
+from drfact.store import FORMAT, Stored
 from drfact.text.corpus import Corpus, Reading, read_corpus
 from drfact.text.passages import Fact
 
@@ -30,9 +30,9 @@ _NONE = np.zeros(0, np.int32)
 
 @contextmanager
 def _changing(folder: str | Path) -> Iterator[tuple[Draft, Index]]:
-    Stored.open(folder, "index")
+    Stored.read(folder, "index")
     with drafting(Path(folder), "index") as draft:
-        yield draft, Index(folder)
+        yield draft, Index(folder, thorough=True)
 
 
 def add_to_index(corpus: Corpus, index: str | Path, *, replace: bool = False) -> Change:
@@ -72,7 +72,7 @@ def remove_from_index(
     """Remove facts or passages by id, and all facts of some sources. Their text leaves the disk.
 
     A source is a fact's `source`, or the name or path of a file or folder that was indexed.
-    Nothing is removed unless each id and source is found.
+    Nothing is removed unless each id and source is found, or this repeats the last removal.
     """
     ids, sources = (
         [given] if isinstance(given, str) else [*map(str, given)] for given in (ids, sources)
@@ -92,11 +92,12 @@ def remove_from_index(
             mask = mask if mask.any() else origins.under(source)
             unknown += [f"the source {source!r}"] * (not mask.any())
             gone |= mask
-        if unknown:
+        if unknown and not draft.has_begun([ids, sources]):
             raise DrFactError(
                 f"{index} has no fact with {unknown[0]}, so nothing was removed. "
                 "`drfact search --json` shows ids and sources."
             )
+        draft.begin([ids, sources])
         layout = {name: rows[~gone[rows]] for name, rows in origins.layout().items()}
         return Change(*_publish(draft, old, layout, [], old.facts.files), {})
 
@@ -104,7 +105,6 @@ def remove_from_index(
 def compact_index(index: str | Path) -> None:
     """Refresh the concepts and statistics, which gives what a new build of the same facts gives."""
     with _changing(index) as (draft, old):
-        _require_whole(old, ["facts", "fact_vectors", "encoder"])
         write_index(draft, old.facts, Recipe.of(old), old)
 
 
@@ -184,6 +184,7 @@ def _publish(
     origins = np.repeat(np.arange(len(layout), dtype=np.int32), [*map(len, layout.values())])
     added, removed = len(new), count + len(new) - len(rows)
     if not added and not removed and files == old.facts.files and (np.diff(rows) > 0).all():
+        draft.drop_all_but(old.stored.parts)  # A run may have been killed just before that.
         return 0, 0
     facts = old.facts.spliced(Facts.of({"": new}, {}), rows, origins, files)
     if old.space != old.encoder_fingerprint and not np.isin(facts.hashes, old.facts.hashes).all():
@@ -198,21 +199,8 @@ def _publish(
     small = is_exact(min(count, len(facts)), old.vectors.shape[1])
     special = old.stored.version < FORMAT or old.mention_vectors is not None
     if small or special or changed > MAX_DRIFT * len(facts):
-        _require_whole(old, ["facts", "fact_vectors", "encoder"])
         write_index(draft, facts, Recipe.of(old), old)
     else:
-        with ThreadPoolExecutor(1) as pool:
-            checked = pool.submit(_require_whole, old, old.stored.parts.keys() - {"encoder"})
-            counts = splice_index(draft, old, facts, rows)
-            checked.result()
+        counts = splice_index(draft, old, facts, rows)
         draft.publish(old.stored.settings | counts | {"changed": changed})
     return added, removed
-
-
-def _require_whole(index: Index, parts: Iterable[str]) -> None:
-    """What is copied gets a new checksum, which would hide damage for good."""
-    for part in parts:
-        if not index.stored.is_whole(part):
-            raise DrFactError(
-                f"{index.stored.path(part)} is damaged. Rerun `drfact index` on the whole corpus."
-            )

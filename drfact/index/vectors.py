@@ -1,7 +1,7 @@
 """The parts that come from the encoder: D, and the vectors of concepts and of mentions."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from drfact.index.arrays import rows_of, save, write_header
 from drfact.index.codes import Vectors, codes_of
 from drfact.index.mentions import Mentions
 from drfact.progress import log, progress
+from drfact.workers import HERE, Workers
 
 SHARD = 8192
 SPAN_WEIGHT = 0.4
@@ -34,21 +35,44 @@ class Known(NamedTuple):
         return cls(vectors, np.where(have[rows] == want, rows, -1))
 
 
+class Encoded(NamedTuple):
+    """A shard's codes, how many texts were encoded for them, and how many of those were cut."""
+
+    codes: np.ndarray
+    texts: int
+    cut: int
+
+    @classmethod
+    def of(cls, vectors: np.ndarray, encodings: Sequence[Encoding]) -> "Encoded":
+        return cls(codes_of(vectors), len(encodings), sum(bool(e.overflowing) for e in encodings))
+
+
+def _encode(encoder: Encoder, texts: list[str]) -> Encoded:
+    encodings = encoder.tokenise(texts, "document")
+    return Encoded.of(encoder.vectors(encodings) if texts else np.zeros((0, 1)), encodings)
+
+
 def write_vectors(
-    folder: Path, text: Callable[[int], str], known: Known, encoder: Encoder, name: str
+    folder: Path,
+    text: Callable[[int], str],
+    known: Known,
+    encoder: Encoder,
+    name: str,
+    workers: Workers = HERE,
 ) -> None:
     """Write a vector for each of `known.rows`. `text` gives the text of those to encode."""
 
-    def shard(first: int) -> tuple[np.ndarray, list[Encoding]]:
-        rows = known.rows[first : first + SHARD]
-        codes, missing = rows_of(known.vectors.codes, rows), np.flatnonzero(rows < 0)
-        encodings = encoder.tokenise([text(first + at) for at in missing.tolist()], "document")
-        if encodings:
-            codes[missing] = codes_of(encoder.vectors(encodings))
-        return codes, encodings
+    def shards(firsts: range) -> Iterator[Encoded]:
+        missing = (first + np.flatnonzero(known.rows[first:][:SHARD] < 0) for first in firsts)
+        texts = (list(map(text, rows.tolist())) for rows in missing)
+        for first, new in zip(firsts, workers.map(_encode, encoder, texts), strict=True):
+            rows = known.rows[first : first + SHARD]
+            codes = rows_of(known.vectors.codes, rows)
+            codes[rows < 0] = new.codes
+            yield new._replace(codes=codes)
 
     count = len(known.rows)
-    cut = _write_shards(folder, name, count, (count, encoder.checkpoint.width), shard)
+    cut = _write_shards(folder, name, count, (count, encoder.checkpoint.width), shards)
     if cut and name == "facts":
         log.warning(
             "%d of the facts ran past the encoder's %d tokens. Their words are all indexed, but "
@@ -63,29 +87,30 @@ def _write_shards(
     name: str,
     count: int,
     shape: tuple[int, int],
-    shard: Callable[[int], tuple[np.ndarray, list[Encoding]]],
+    shards: Callable[[range], Iterator[Encoded]],
 ) -> int:
     """Write `vectors.npy` for `count` texts, going on from where an earlier run stopped.
 
-    `shard` takes the number of a shard's first text, and gives its codes and what it encoded.
-    Returns how many of those were cut.
+    `shards` takes the number of each shard's first text. Returns how many texts were cut.
     """
     path, ledger = folder / "vectors.npy", folder / "encoded.json"
-    state = json.loads(ledger.read_bytes()) if ledger.exists() else {"done": 0, "cut": 0}
-    if not state["done"]:
+    begun = ledger.exists() and path.exists()
+    state = json.loads(ledger.read_bytes()) if begun else {"done": 0, "cut": 0}
+    if not begun:
+        ledger.unlink(missing_ok=True)
         with path.open("wb") as file:
             write_header(file, np.int8, shape)
             state["bytes"] = file.tell()
     with progress(None, f"encoding {name}", "texts", total=count, initial=state["done"]) as bar:
-        for first in range(state["done"], count, SHARD):
-            codes, encodings = shard(first)
+        firsts = range(state["done"], count, SHARD)
+        for first, (codes, encoded, cut) in zip(firsts, shards(firsts), strict=True):
             with path.open("rb+") as file:
                 file.seek(state["bytes"])
                 file.write(codes.data)
                 state["bytes"] = file.tell()
             state["done"] = min(first + SHARD, count)
-            state["cut"] += sum(bool(encoding.overflowing) for encoding in encodings)
-            if len(encodings) > SHARD // 8:  # Less is quicker to redo than to record.
+            state["cut"] += cut
+            if encoded > SHARD // 8:  # Less is quicker to redo than to record.
                 sync(path)
                 write_json(ledger, state)
             bar.update(state["done"] - first)
@@ -94,33 +119,42 @@ def _write_shards(
 
 
 def write_mention_vectors(
-    folder: Path, texts: Sequence[str], mentions: Mentions, encoder: Encoder
+    folder: Path, texts: Sequence[str], mentions: Mentions, encoder: Encoder, workers: Workers
 ) -> None:
     """Write a vector for each entry of E: its fact's, plus the mean state of its own tokens.
 
     Those states alone say mostly which word it is, so a search would find the question's words.
     """
-    entries, prefix = len(mentions.spans), len(encoder.prompts["document"])
 
-    def pooled(fact: int, encoding: Encoding, vector: np.ndarray, states: np.ndarray) -> np.ndarray:
-        spans = mentions.characters(fact, texts[fact]) + prefix
-        starts, ends = np.array(encoding.offsets).T
+    def shard(first: int) -> tuple[Sequence[str], list[np.ndarray]]:
+        own = texts[first : first + SHARD]
+        return own, [mentions.characters(fact, text) for fact, text in enumerate(own, first)]
+
+    def shards(firsts: range) -> Iterator[Encoded]:
+        return workers.map(_encode_mentions, encoder, map(shard, firsts))
+
+    shape = len(mentions.spans), encoder.checkpoint.width
+    _write_shards(folder, "mentions", len(texts), shape, shards)
+
+
+def _encode_mentions(encoder: Encoder, shard: tuple[Sequence[str], list[np.ndarray]]) -> Encoded:
+    texts, characters = shard
+    encodings, prefix = encoder.tokenise(texts, "document"), len(encoder.prompts["document"])
+
+    def pooled(row: int, vector: np.ndarray, states: np.ndarray) -> np.ndarray:
+        spans, (starts, ends) = characters[row] + prefix, np.array(encodings[row].offsets).T
         inside = (ends > spans[:, :1]) & (starts < spans[:, 1:])
         inside[~inside.any(axis=1)] = True  # A mention past the encoder's limit gets the whole.
         return np.asarray(vector + SPAN_WEIGHT * unit_rows(inside.astype(np.float32) @ states))
 
-    def shard(first: int) -> tuple[np.ndarray, list[Encoding]]:
-        encodings = encoder.tokenise(texts[first : first + SHARD], "document")
-        found, lengths = {}, np.array([len(encoding) for encoding in encodings])
-        for length in np.unique(lengths):
-            rows = np.flatnonzero(lengths == length)
-            every = np.tile(np.arange(length, dtype=np.int32), (len(rows), 1))
-            run = encoder.run([encodings[row].ids for row in rows], every)
-            for row, *own in zip(rows.tolist(), run["vector"], run["states"], strict=True):
-                found[row] = pooled(first + row, encodings[row], *own)
-        return codes_of(np.concatenate([found[row] for row in range(len(encodings))])), encodings
-
-    _write_shards(folder, "mentions", len(texts), (entries, encoder.checkpoint.width), shard)
+    found, lengths = {}, np.array([len(encoding) for encoding in encodings])
+    for length in np.unique(lengths):
+        rows = np.flatnonzero(lengths == length)
+        every = np.tile(np.arange(length, dtype=np.int32), (len(rows), 1))
+        run = encoder.run([encodings[row].ids for row in rows], every)
+        for row, *own in zip(rows.tolist(), run["vector"], run["states"], strict=True):
+            found[row] = pooled(row, *own)
+    return Encoded.of(np.concatenate([found[row] for row in range(len(texts))]), encodings)
 
 
 def unit_rows(vectors: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from drfact.drafts import Draft
 from drfact.encoding.checkpoint import Checkpoint
 from drfact.encoding.encoder import Encoder
 from drfact.errors import DrFactError
@@ -15,7 +16,7 @@ from drfact.index.arrays import load, save
 from drfact.index.index import Index
 from drfact.model.config import ModelConfig
 from drfact.model.layers import check_layers
-from drfact.store import Draft, Stored
+from drfact.store import Stored
 
 if TYPE_CHECKING:
     from drfact.model.network import DrFactModel

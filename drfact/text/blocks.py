@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from drfact.text.tables import row_text
+from drfact.text.tables import MAX_NAME, row_text
 
 
 class Block(NamedTuple):
@@ -28,7 +28,7 @@ def table_blocks(
         distinct = list(filter(None, dict.fromkeys(cells)))
         if not header and len(distinct) < 2:
             yield Block("".join(distinct), "prose", line)
-        elif headed and not header and number < len(tidy):
+        elif headed and not header and number < len(tidy) and max(map(len, cells)) <= MAX_NAME:
             header = cells
         else:
             yield Block(row_text(zip_longest(header, cells, fillvalue="")), "row", line)

@@ -1,5 +1,6 @@
 """Read a corpus: files, folders, passages and facts."""
 
+import json
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -8,12 +9,17 @@ from pathlib import Path
 from drfact.errors import DrFactError
 from drfact.progress import log, progress
 from drfact.text.documents import READERS, document_passages
-from drfact.text.lines import file_kind, read_lines, require_text
+from drfact.text.lines import MAX_DEPTH, file_kind, parse_json, read_lines, require_text
 from drfact.text.passages import Fact, Passage, facts_of
 from drfact.text.records import RECORD_KINDS, record_passages
 from drfact.text.sources import find_files, whole_path
 
 MAX_FACT = 10_000
+# Each fact keeps a copy of its metadata. In a file, the repeats may come to this many characters,
+# and this many more for each character of text.
+MAX_COPIES, COPIES_A_CHARACTER = 50_000_000, 1000
+
+_JSON = json.JSONEncoder(ensure_ascii=False, default=str)
 
 Corpus = str | Path | Iterable[str | Path | Fact | Passage]
 
@@ -104,16 +110,18 @@ def _checked(
 ) -> list[Fact]:
     """Without blanks and repeats. `seen` gains the facts only if all of them are sound."""
     facts: dict[str, Fact] = {}
-    blank = 0
+    blank, metadata, size, room = 0, None, 0, MAX_COPIES
     for where, fact in found:
         if not fact.text.strip():
             blank += 1
             continue
-        require_text(f"{fact.id}{fact.title}{fact.text}", where)
-        if max(len(fact.text), len(fact.title)) > MAX_FACT:
+        _check_fields(fact, where)
+        if fact.metadata is not metadata:
+            metadata, size = fact.metadata, _checked_size(fact.metadata, where)
+        elif (room := room - size + COPIES_A_CHARACTER * len(fact.text)) < 0:
             raise DrFactError(
-                f"{where}: expected a fact of at most {MAX_FACT:,} characters, found "
-                f"{len(fact.text) + len(fact.title):,}. Split it into sentences."
+                f"{where}: expected less metadata than {size:,} characters, since each of its many "
+                "sentences keeps a copy. Leave out the long fields."
             )
         first = facts.get(fact.id) or facts.get(fact.passage) or facts.get(f"{fact.id}#1")
         known = seen.get(fact.id) or seen.get(fact.passage) or seen.get(f"{fact.id}#1")
@@ -129,6 +137,36 @@ def _checked(
         log.warning("Skipped %d row(s) with blank text%s.", blank, f" in {name}" * bool(name))
     seen.update({key: (fact.text, name) for key, fact in facts.items()})
     return list(facts.values())
+
+
+def _check_fields(fact: Fact, where: str) -> None:
+    if len(fact.text) > MAX_FACT:
+        raise DrFactError(
+            f"{where}: expected a fact of at most {MAX_FACT:,} characters, found "
+            f"{len(fact.text):,}. Split it into sentences."
+        )
+    if len(labels := f"{fact.id}{fact.title}{fact.source}") > 2 * MAX_FACT:
+        raise DrFactError(
+            f"{where}: expected at most {2 * MAX_FACT:,} characters of id, title and source, found "
+            f"{len(labels):,}. Shorten them."
+        )
+    require_text(labels + fact.text, where)
+
+
+def _checked_size(metadata: object, where: str) -> int:
+    """Its length as JSON. What is stored must come back out, through HTTP too."""
+    try:
+        if not isinstance(metadata, dict):
+            raise TypeError(f"found {type(metadata).__name__}")
+        text = _JSON.encode(metadata) if metadata else ""
+    except (TypeError, ValueError, RecursionError) as error:
+        raise DrFactError(
+            f"{where}: expected metadata that fits a JSON object ({error})."
+        ) from None
+    require_text(text, where)
+    if len(text) > 2 * MAX_DEPTH:
+        parse_json(text, where)
+    return len(text)
 
 
 def read_vocabulary(path: Path) -> list[str]:

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 from drfact.errors import DrFactError
 from drfact.progress import log
 from drfact.text.blocks import Block, table_blocks
-from drfact.text.lines import file_kind, read_lines
+from drfact.text.lines import file_kind, read_lines, require_size
 from drfact.text.markup import html_blocks, markdown_blocks
 from drfact.text.passages import Passage
 
@@ -71,8 +72,9 @@ def _docx_blocks(path: Path) -> Iterator[Block]:
 
     try:
         with path.open("rb") as file:
+            require_size(path, sum(entry.file_size for entry in ZipFile(file).infolist()))
             items = list(docx.Document(file).iter_inner_content())
-    except OSError:
+    except (OSError, DrFactError):
         raise
     except Exception as error:  # The zip, XML and package readers each raise their own.
         raise DrFactError(

@@ -6,16 +6,17 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
 from drfact.errors import DrFactError
 
 MAX_LINE = 1_000_000
-MAX_TEXT = 500_000_000
+MAX_TEXT = 500_000_000  # Bytes of a document that is read whole, once unpacked.
+MAX_DEPTH = 100
 
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+_JSON = json.JSONDecoder(parse_constant=lambda _: None)
 
 
 def file_kind(path: Path) -> str:
@@ -53,12 +54,20 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
 def read_text(path: Path) -> str:
     """A whole file, whose lines may have any length."""
     with _opened(path) as file:
-        text = "".join(islice(iter(lambda: file.read(MAX_LINE), ""), MAX_TEXT // MAX_LINE + 1))
-    if len(text) > MAX_TEXT:
-        raise DrFactError(f"{path}: expected at most {MAX_TEXT:,} characters. Split the file.")
+        require_size(path, path.stat().st_size)
+        pieces = []
+        while piece := file.read(MAX_LINE):
+            require_size(path, file.buffer.tell() if file.seekable() else len(pieces) * MAX_LINE)
+            pieces.append(piece)
+    text = "".join(pieces)
     if bad := _NOT_TEXT.search(text):
         require_text(bad[0], f"{path}:{1 + text.count(chr(10), 0, bad.start())}")
     return text
+
+
+def require_size(path: Path, size: int) -> None:
+    if size > MAX_TEXT:
+        raise DrFactError(f"{path}: expected at most {MAX_TEXT:,} bytes, unpacked. Split the file.")
 
 
 def require_text(text: str, where: str) -> None:
@@ -66,12 +75,36 @@ def require_text(text: str, where: str) -> None:
         raise DrFactError(f"{where}: expected UTF-8 text. Save or pass it as UTF-8.")
 
 
+def parse_json(text: str, where: object) -> Any:
+    """NaN and the infinities become None. Bad syntax is left as a `json.JSONDecodeError`."""
+    try:
+        value = _JSON.decode(text)
+    except json.JSONDecodeError:
+        raise
+    except RecursionError:
+        raise _too_deep(where) from None
+    except ValueError:
+        raise DrFactError(f"{where}: a number has too many digits. Put it in quotes.") from None
+    if text.count("[") + text.count("{") > MAX_DEPTH:
+        level = [value] if isinstance(value, dict | list) else []
+        for _ in range(MAX_DEPTH):
+            inner = (item.values() if isinstance(item, dict) else item for item in level)
+            level = [item for items in inner for item in items if isinstance(item, dict | list)]
+        if level:
+            raise _too_deep(where)
+    return value
+
+
+def _too_deep(where: object) -> DrFactError:
+    return DrFactError(f"{where}: expected JSON of at most {MAX_DEPTH} levels. Flatten it.")
+
+
 def read_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     """Yield each line's JSON object."""
     for number, line in read_lines(path):
         try:
-            record = json.loads(line, parse_constant=lambda _: None)
-        except (ValueError, RecursionError) as error:
+            record = parse_json(line, f"{path}:{number}")
+        except json.JSONDecodeError as error:
             record = error
         if not isinstance(record, dict):
             cause = getattr(record, "msg", f"found {type(record).__name__}")

@@ -6,7 +6,8 @@ from typing import Any
 
 from drfact.errors import DrFactError
 from drfact.text.blocks import Block, table_blocks
-from drfact.text.lines import read_text
+from drfact.text.lines import MAX_DEPTH, MAX_LINE, read_text
+from drfact.text.tables import require_columns
 
 _SKIPPED = frozenset("script style template noscript nav svg button select iframe".split())
 _INLINE = frozenset(
@@ -21,9 +22,13 @@ def markdown_blocks(path: Path) -> Iterator[Block]:
     from markdown_it import MarkdownIt
     from mdit_py_plugins.front_matter import front_matter_plugin
 
-    parser = MarkdownIt("commonmark").enable(["table", "strikethrough"]).use(front_matter_plugin)
+    # At its usual limit, it would drop the text of a list that is ten levels deep.
+    parser = MarkdownIt("commonmark", {"maxNesting": MAX_DEPTH}).use(front_matter_plugin)
+    parser.enable(["table", "strikethrough"])
     tokens = parser.parse(read_text(path))
     for token in tokens:
+        if token.level >= MAX_DEPTH - 1:
+            raise DrFactError(f"{path}: expected lists and quotes under {MAX_DEPTH // 2} levels.")
         if token.type == "front_matter":
             metadata = _front_matter(token.content, path)
             title = metadata.get("title")
@@ -38,7 +43,7 @@ def markdown_blocks(path: Path) -> Iterator[Block]:
         marked = element[0] if element.tag == "pre" and len(element) else element
         line = int(given) if (given := marked.get(_LINE) or "").isdecimal() else line
         element.set(_LINE, str(line))
-    yield from _walk(root)
+    yield from _walk(root, path)
 
 
 def _front_matter(text: str, path: Path) -> dict[str, Any]:
@@ -54,18 +59,24 @@ def _front_matter(text: str, path: Path) -> dict[str, Any]:
             f"{path}:2: expected `name: value` lines between the two `---`. Put a value that has "
             "a colon in quotes, or remove the first `---`."
         )
-    return {
-        name: value
-        for name, value in fields.items()
-        if not isinstance(value, dict) and all(isinstance(part, str) for part in value)
-    }
+    kept, size = {}, 0
+    for name, value in fields.items():
+        parts = value if isinstance(value, list) else [value]
+        size += sum(len(part) + 1 for part in parts)
+        if size > MAX_LINE:  # YAML's aliases can make far more than the file holds.
+            raise DrFactError(
+                f"{path}:2: expected at most {MAX_LINE:,} characters of front matter."
+            )
+        if all(isinstance(part, str) for part in parts):
+            kept[name] = value
+    return kept
 
 
 def html_blocks(path: Path) -> Iterator[Block]:
     root = _parsed(read_text(path), path)
     if root.find(".//h1") is None:
         yield Block(root.findtext("head/title") or "", level=1)
-    yield from _walk(root)
+    yield from _walk(root, path)
 
 
 def _parsed(text: str, path: Path) -> Any:
@@ -91,7 +102,7 @@ def _line(element: Any) -> int | None:
     return int(given) if given.isdecimal() else element.sourceline
 
 
-def _walk(root: Any) -> Iterator[Block]:
+def _walk(root: Any, path: Path) -> Iterator[Block]:
     """Without recursion, since unclosed tags nest deeply."""
     from lxml import etree
 
@@ -109,7 +120,7 @@ def _walk(root: Any) -> Iterator[Block]:
             yield Block("".join(element.itertext()), level=_LEVELS[tag])
             walker.skip_subtree()
         elif tag == "table" and _holds_data(element):
-            yield from _table(element)
+            yield from _table(element, path)
             walker.skip_subtree()
         elif tag == "head":
             walker.skip_subtree()
@@ -122,20 +133,22 @@ def _holds_data(table: Any) -> bool:
     return bool(table.xpath(".//tr") and not table.xpath(".//table | .//h1 | .//h2"))
 
 
-def _table(table: Any) -> Iterator[Block]:
+def _table(table: Any, path: Path) -> Iterator[Block]:
     for caption in table.iterfind("caption"):
         yield Block("".join(caption.itertext()), "prose", _line(caption))
     rows: list[tuple[int | None, list[str]]] = []
     above: dict[int, dict[int, str]] = {}  # Cells that reach down into later rows.
     for row in table.iter("tr"):
-        cells = dict(above.pop(len(rows), {}))
+        cells, column = above.pop(len(rows), {}), 0
         for cell in row.xpath("th | td"):
-            column = next(at for at in range(len(cells) + 1) if at not in cells)
+            while column in cells:
+                column += 1
+            require_columns(column + 1, f"{path}:{_line(row)}")
             wide, tall = (_span(cell.get(name, "")) for name in ("colspan", "rowspan"))
             spread = dict.fromkeys(range(column, column + wide), "".join(cell.itertext()))
             cells |= spread
             for later in range(len(rows) + 1, len(rows) + tall):
-                above[later] = above.get(later, {}) | spread
+                above.setdefault(later, {}).update(spread)
         rows.append((_line(row), [cells.get(at, "") for at in range(max(cells, default=-1) + 1)]))
     # With header cells but no row of them, as in an infobox, each row names itself.
     headed = table.xpath("not(.//th) or boolean(.//tr[count(th) > 1])")

@@ -1,15 +1,16 @@
 """Find the concepts of a corpus that comes with no vocabulary."""
 
 import importlib.util
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 from drfact.errors import DrFactError, choose, require_extra
-from drfact.progress import progress
 from drfact.text.linker import concept_key
 from drfact.text.passages import subjects
 from drfact.text.words import TOKEN, Lexicon, Word, english_table
+from drfact.workers import HERE, Workers
 
 SPACY_MODEL = "en_core_web_sm"
 MIN_MENTIONS = 3
@@ -54,33 +55,68 @@ def choose_miner(miner: str | None, preset: str) -> str:
     return miner
 
 
-def mine(texts: Sequence[str], titles: Iterable[str], lexicon: Lexicon, miner: str) -> list[str]:
+def mine(
+    texts: Sequence[str],
+    titles: Iterable[str],
+    lexicon: Lexicon,
+    miner: str,
+    workers: Workers = HERE,
+) -> list[str]:
     """The miner's concepts, and the names that the titles give."""
-    found = mine_with_spacy(texts) if miner == "spacy" else mine_with_rules(texts, lexicon)
+    if miner == "spacy":
+        found = mine_with_spacy(texts, workers)
+    else:
+        found = mine_with_rules(texts, lexicon, workers)
     named = (name for title in dict.fromkeys(titles) for name in subjects(title))
     return found + [name for name in named if len(name.split()) <= 2 * MAX_NAME_WORDS]
 
 
-def mine_with_spacy(texts: Sequence[str]) -> list[str]:
+def mine_with_spacy(texts: Sequence[str], workers: Workers = HERE) -> list[str]:
     """The paper's vocabulary: lemmatised noun chunks with at least three mentions."""
-    documents = load_spacy("The spacy miner", "spacy", ["ner"]).pipe(texts, batch_size=256)
     counts: Counter[str] = Counter()
-    for document in progress(documents, "mining", "facts", total=len(texts)):
-        for chunk in document.noun_chunks:
-            kept = [token.lemma_.lower() for token in chunk if token.pos_ not in ("DET", "PRON")]
-            counts[" ".join(kept)] += bool(kept)
+    for chunks in workers.over_facts("mining", _noun_chunks, None, texts):
+        counts.update(chunks)
     return [name for name, count in counts.most_common() if count >= MIN_MENTIONS]
 
 
-def mine_with_rules(texts: Sequence[str], lexicon: Lexicon) -> list[str]:
+@cache
+def _chunker() -> Any:
+    return load_spacy("The spacy miner", "spacy", ["ner"])
+
+
+def _noun_chunks(_: None, shard: list[Sequence[str]]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for document in _chunker().pipe(shard[0], batch_size=256):
+        for chunk in document.noun_chunks:
+            kept = [token.lemma_.lower() for token in chunk if token.pos_ not in ("DET", "PRON")]
+            counts[" ".join(kept)] += bool(kept)
+    return counts
+
+
+def mine_with_rules(texts: Sequence[str], lexicon: Lexicon, workers: Workers = HERE) -> list[str]:
     """Nouns, names and numbers seen once, and noun phrases that are clear or frequent.
 
     There is no parser: a dictionary says what a word can be, and its neighbours decide.
     """
-    rules = Dictionary()
     evidence: Counter[str] = Counter()
-    spellings: dict[str, Counter[str]] = defaultdict(Counter)
-    for text in progress(texts, "mining", "facts"):
+    spellings: Counter[tuple[str, str]] = Counter()
+    for weights, seen in workers.over_facts("mining", _phrases, (Dictionary(), lexicon), texts):
+        evidence.update(weights)
+        spellings.update(seen)
+    best: dict[str, tuple[tuple[bool, int], str]] = {}
+    for (key, spelling), count in spellings.items():
+        merit = spelling.casefold().endswith(key.rpartition(" ")[2]), count
+        if key not in best or merit > best[key][0]:
+            best[key] = merit, spelling
+    return [best[key][1] for key, weight in evidence.most_common() if weight >= MIN_MENTIONS]
+
+
+def _phrases(
+    shared: tuple["Dictionary", Lexicon], shard: list[Sequence[str]]
+) -> tuple[Counter[str], Counter[tuple[str, str]]]:
+    """The weight of each concept's key, and how often it has each spelling."""
+    (rules, lexicon), evidence, spellings = shared, Counter[str](), Counter[tuple[str, str]]()
+    for text in shard[0]:
         found = list(TOKEN.finditer(text))
         tokens = [match[0] for match in found]
         words = [lexicon.word(token) for token in tokens]
@@ -90,13 +126,8 @@ def mine_with_rules(texts: Sequence[str], lexicon: Lexicon) -> list[str]:
             spelling = " ".join(text[found[start].start() : found[end - 1].end()].split())
             if start == 0 and rules.known(words[0]) and spelling[1:] == spelling[1:].lower():
                 spelling = spelling.lower()
-            spellings[key][spelling] += 1
-
-    def name(key: str) -> str:
-        seen = spellings[key]
-        return max(seen, key=lambda s: (s.casefold().endswith(key.rpartition(" ")[2]), seen[s]))
-
-    return [name(key) for key, weight in evidence.most_common() if weight >= MIN_MENTIONS]
+            spellings[key, spelling] += 1
+    return evidence, spellings
 
 
 class Dictionary:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from drfact.errors import DrFactError
-from drfact.text.lines import as_id, field_name, file_kind, read_records, read_text
+from drfact.text.lines import as_id, field_name, file_kind, parse_json, read_records, read_text
 from drfact.text.passages import Passage
 from drfact.text.tables import read_table, row_text
 
@@ -37,14 +37,12 @@ def read_any_records(path: Path, wanted: tuple[str, ...], *, any_header: bool = 
 def _json(path: Path, wanted: tuple[str, ...]) -> Records:
     """An array, an object around one array, one record, or records by their ids."""
     try:
-        value = json.loads(read_text(path).strip() or "[]", parse_constant=lambda _: None)
+        value = parse_json(read_text(path).rstrip() or "[]", path)
     except json.JSONDecodeError as error:
         if error.msg == "Extra data":
             yield from read_records(path)
             return
         raise DrFactError(f"{path}:{error.lineno}: expected JSON ({error.msg}). Mend it.") from None
-    except RecursionError:
-        raise DrFactError(f"{path}: its JSON is nested too deeply. Flatten it.") from None
     if isinstance(value, dict) and not field_name(value, *wanted):
         arrays = [inner for inner in value.values() if isinstance(inner, list)]
         if len(arrays) == 1:
@@ -65,8 +63,7 @@ def _parquet(path: Path) -> Iterator[dict[str, Any]]:
         with path.open("rb") as file:
             for batch in parquet.ParquetFile(file).iter_batches(4096):
                 for record in batch.to_pylist():
-                    text = json.dumps(record, default=str)
-                    yield json.loads(text, parse_constant=lambda _: None)
+                    yield parse_json(json.dumps(record, default=str), path)
     except pyarrow.ArrowException as error:
         raise DrFactError(f"{path}: expected a Parquet file ({error}). Save it again.") from None
 

@@ -11,6 +11,8 @@ from drfact.text.lines import MAX_LINE, read_lines
 
 Row = tuple[int, list[str]]
 
+MAX_COLUMNS, MAX_NAME = 2000, 1000  # A column's name is repeated for each row.
+
 _HEAD = 10  # Rows in which the header may be.
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?([eE]-?\d+)?")
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
@@ -45,6 +47,9 @@ def read_table(
             )
         return
     _, width, delimiter, (_, names, skip) = max(found, key=lambda option: option[:2])
+    require_columns(width, str(path))
+    if max(map(len, names)) > MAX_NAME:
+        raise DrFactError(f"{path}: expected at most {MAX_NAME:,} characters in a column's name.")
     if len(set(filter(None, names))) < sum(map(bool, names)):
         raise DrFactError(f"{path}: two columns of {names} have one name. Rename one.")
     for number, cells in islice(_rows(path, delimiter, tabs), skip, None):
@@ -63,6 +68,11 @@ def read_table(
         if cells[:width] != names:
             padded = chain(cells, [""] * width)
             yield number, {name: cell for name, cell in zip(names, padded, strict=False) if name}
+
+
+def require_columns(count: int, where: str) -> None:
+    if count > MAX_COLUMNS:
+        raise DrFactError(f"{where}: expected at most {MAX_COLUMNS:,} columns. Split the table.")
 
 
 def _rows(path: Path, delimiter: str, tabs: bool, *, lenient: bool = False) -> Iterator[Row]:

@@ -72,6 +72,9 @@ class Lexicon:
         self.singulars, self.lemmas, self.fold = singulars, lemmas, fold
         self.word = lru_cache(maxsize=1 << 18)(self._word)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Lexicon, (self.singulars, self.lemmas, self.fold)
+
     @classmethod
     def english(cls, *, fold: bool = False) -> "Lexicon":
         index, lookup, irregular = map(english_table, ("index", "lookup", "exc"))

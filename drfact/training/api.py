@@ -10,6 +10,7 @@ from drfact.baselines.controls import COUNTS
 from drfact.baselines.drkit import require_mention_vectors
 from drfact.baselines.methods import open_method
 from drfact.baselines.reranker import Reranker
+from drfact.drafts import Draft, check_writable, drafting
 from drfact.encoding.checkpoint import Checkpoint
 from drfact.errors import DrFactError, choose
 from drfact.files import write_json
@@ -17,7 +18,7 @@ from drfact.index.index import Index
 from drfact.model.config import BASELINES, TO_TRAIN, TRAINED_METHODS, ModelConfig
 from drfact.model.saved import SavedModel, method_of
 from drfact.settings import merged
-from drfact.store import Draft, Stored, check_writable, drafting
+from drfact.store import Stored
 from drfact.training.cloze import cloze_examples
 from drfact.training.config import (
     BASELINE_TRAINING,

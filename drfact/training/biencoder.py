@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from drfact.drafts import drafting
 from drfact.encoding.encoder import Encoder
 from drfact.encoding.framework import tf
 from drfact.encoding.trainable import TrainableEncoder
@@ -14,7 +15,6 @@ from drfact.errors import DrFactError
 from drfact.index.arrays import gather_rows
 from drfact.index.index import Index
 from drfact.progress import progress
-from drfact.store import drafting
 from drfact.training.config import TrainConfig
 from drfact.training.data import Example, batches
 from drfact.training.loop import Task, fit

@@ -4,7 +4,7 @@ import json
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -98,7 +98,7 @@ def _fit(task: Task, seconds: float, checkpoint: Path, logs: Path) -> dict[str, 
     plan = [(n, batch) for n, epoch in enumerate(task.epochs, 1) for batch in epoch]
     optimiser = Optimiser(task.groups, len(plan))
     done, figures, best = _resume(checkpoint, optimiser)
-    writer, saved = tf.summary.create_file_writer(as_utf8(logs)), time.monotonic()
+    record, saved = _Log(logs), time.monotonic()
     steps = progress(range(done, len(plan)), "training", "steps", initial=done, total=len(plan))
     for step in steps:
         epoch, batch = plan[step]
@@ -106,10 +106,10 @@ def _fit(task: Task, seconds: float, checkpoint: Path, logs: Path) -> dict[str, 
         if not np.isfinite(norm):
             raise DrFactError(f"Training diverged at step {step + 1}. Lower the learning rates.")
         if step % _LOG_EVERY == 0:
-            _record(writer, step, "loss", losses)
+            record(step, "loss", losses)
         if step + 1 == len(plan) or plan[step + 1][0] != epoch:
             latest = task.validate()
-            _record(writer, step, "validation", latest)
+            record(step, "validation", latest)
             shown = "".join(f", {name} {value:.2f}" for name, value in latest.items())
             log.info("Epoch %d of %d%s", epoch, len(task.epochs), shown)
             if latest.get("mrr", 0) >= figures.get("mrr", 0):
@@ -119,7 +119,6 @@ def _fit(task: Task, seconds: float, checkpoint: Path, logs: Path) -> dict[str, 
             with replacing(checkpoint) as scratch, scratch.open("wb") as file:
                 np.savez(file, *arrays, progress=json.dumps([step + 1, figures]))
             saved = time.monotonic()
-    writer.close()
     for variable, value in zip(optimiser.weights, best, strict=True):
         variable.assign(value)
     return figures
@@ -128,19 +127,31 @@ def _fit(task: Task, seconds: float, checkpoint: Path, logs: Path) -> dict[str, 
 def _resume(path: Path, optimiser: Optimiser) -> tuple[int, dict[str, float], list[np.ndarray]]:
     if not path.exists():
         return 0, {}, []
-    with np.load(path, allow_pickle=False) as stored:
-        done, figures = json.loads(str(stored["progress"]))
-        arrays = [stored[f"arr_{number}"] for number in range(len(stored.files) - 1)]
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
+            done, figures = json.loads(str(stored["progress"]))
+            arrays = [stored[f"arr_{number}"] for number in range(len(stored.files) - 1)]
+    except Exception as error:  # The archive has checksums, and each of its readers its own errors.
+        log.warning("%s is damaged (%s), so training starts over.", path, error)
+        return 0, {}, []
     for variable, value in zip(optimiser.state, arrays, strict=False):
         variable.assign(value)
     log.info("Resuming after step %d.", done)
     return done, figures, arrays[len(optimiser.state) :]
 
 
-def _record(writer: Any, step: int, group: str, values: dict[str, Any]) -> None:
-    with writer.as_default():
-        for name, value in values.items():
-            tf.summary.write(f"{group}/{name}", float(value), step, _SCALAR)
+class _Log:
+    """For TensorBoard. A run that cannot write it goes on without."""
+
+    def __init__(self, folder: Path) -> None:
+        self._writer = tf.summary.create_noop_writer()
+        with suppress(tf.errors.OpError):
+            self._writer = tf.summary.create_file_writer(as_utf8(folder))
+
+    def __call__(self, step: int, group: str, values: dict[str, Any]) -> None:
+        with suppress(tf.errors.OpError), self._writer.as_default():  # Leaving it flushes.
+            for name, value in values.items():
+                tf.summary.write(f"{group}/{name}", float(value), step, _SCALAR)
 
 
 _SCALAR = tf.compat.v1.SummaryMetadata(plugin_data={"plugin_name": "scalars"})

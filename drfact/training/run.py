@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from drfact.drafts import Draft
 from drfact.encoding.encoder import Encoder
 from drfact.encoding.framework import keras
 from drfact.encoding.transformer import Tensor
@@ -16,7 +17,6 @@ from drfact.model.network import DrFactModel
 from drfact.model.questions import Prepared, prepare
 from drfact.model.saved import SavedModel, publish_model
 from drfact.model.tensorflow_backend import TensorFlowBackend
-from drfact.store import Draft
 from drfact.training.config import TrainConfig
 from drfact.training.data import Example, batches
 from drfact.training.loop import Task, fit

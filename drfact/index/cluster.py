@@ -1,0 +1,104 @@
+"""Run the shards of a build on a Ray cluster. Its nodes need no disk in common."""
+
+import logging
+import os
+import socket
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from drfact.cores import keep_to_one_core
+from drfact.errors import DrFactError, require_extra
+from drfact.files import source_digest
+from drfact.progress import log
+from drfact.workers import Result, Shard, Shared, Workers
+
+require_extra("--ray", "ray", "ray")
+os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+import ray  # noqa: E402
+
+_RETRIES = 10
+_AHEAD = 4  # Shards under way for each core. Results that come early wait in Ray's memory.
+
+
+def _code() -> list[str]:
+    return [
+        source_digest(Path(__file__).parents[1] / name) for name in ("text", "encoding", "index")
+    ]
+
+
+@lru_cache(maxsize=1)
+def _fetched(handle: Any) -> Any:
+    """Once for each process and stage."""
+    return ray.get(handle)
+
+
+def _run(code: list[str], work: Callable[..., Any], handles: list[Any], shard: object) -> Any:
+    if code != _code():
+        raise DrFactError(f"{socket.gethostname()} has another version of drfact.")
+    keep_to_one_core()
+    return work(_fetched(*handles), shard)
+
+
+class Cluster(Workers):
+    """Each shard is a task of one core, which Ray runs again if its worker or node dies."""
+
+    def __init__(self) -> None:
+        self._task: Any = ray.remote(num_cpus=1, max_retries=_RETRIES)(_run)
+
+    def map(
+        self,
+        work: Callable[[Shared, Shard], Result],
+        shared: Shared,
+        shards: Iterable[Shard],
+        *,
+        threads: bool = False,
+    ) -> Iterator[Result]:
+        handles, waiting = [ray.put(shared)], deque[Any]()  # In a list, Ray passes it unread.
+        for shard in shards:
+            waiting.append(self._task.remote(_code(), work, handles, shard))
+            if len(waiting) > _AHEAD * max(_cores(), 1):
+                yield ray.get(waiting.popleft())
+        while waiting:
+            yield ray.get(waiting.popleft())
+
+
+def _cores() -> int:
+    return int(ray.cluster_resources().get("CPU", 0))
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Workers]:
+    """Join a running cluster, at "HOST:PORT" or "auto". A program that has joined one keeps it."""
+    if ours := not ray.is_initialized():
+        _join(address)
+    try:
+        log.log(logging.INFO if _cores() else logging.WARNING, "Ray has %d core(s).", _cores())
+        yield Cluster()
+    except ray.exceptions.RayError as error:
+        cause = str(getattr(error, "cause", error)).strip().splitlines()[-1]
+        raise DrFactError(
+            f"The Ray cluster at {address} failed: {cause} Check that each node has the same "
+            "drfact and enough memory. The same command goes on from where it stopped."
+        ) from error
+    finally:
+        if ours:
+            ray.shutdown()
+
+
+def _join(address: str) -> None:
+    host, _, port = address.rpartition(":")
+    if address != "auto" and not (host and "/" not in host and port.isdecimal()):
+        raise DrFactError(f"Expected --ray to be auto or the head's HOST:PORT; found {address!r}.")
+    try:
+        if address != "auto":  # Ray would try for minutes.
+            socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (OSError, OverflowError, RuntimeError) as error:
+        raise DrFactError(
+            f"Cannot join a Ray cluster at {address} ({error}). Start one with `ray start --head`, "
+            "and run this on one of its nodes."
+        ) from None
