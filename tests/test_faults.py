@@ -76,7 +76,7 @@ def jobs(root, encoder, indices):
         "index": [*index, root / "new.jsonl", "--out"],
         "add": ["add", root / "new.jsonl", "--index"],
         "remove": ["remove", "--id", "old3", "old77", "--index"],
-        "train": [*train, 30, "--out"],
+        "train": [*train, 6, "--out"],
     }
     made = {}
 

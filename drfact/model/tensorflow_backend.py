@@ -15,12 +15,22 @@ from drfact.model.network import DrFactModel
 
 
 class TensorFlowBackend:
-    """Under a `tf.GradientTape`, a driver's whole run on this back end is differentiable."""
+    """Under a `tf.GradientTape`, a driver's whole run on this back end is differentiable.
+
+    Args:
+        compiled: run each stage as a graph of fixed shapes, through XLA if `xla`.
+    """
 
     def __init__(
-        self, network: DrFactModel, links: Ragged, *, compiled: bool = True, mixed: bool = False
+        self,
+        network: DrFactModel,
+        links: Ragged,
+        *,
+        compiled: bool = True,
+        xla: bool = True,
+        mixed: bool = False,
     ) -> None:
-        self.network, self.fixed_shapes = network, compiled
+        self.network, self.fixed_shapes, self._xla = network, compiled, xla
         self.encode = TrainableEncoder(network.encoder, mixed=mixed)
         self._stages: dict[tuple[str, int], Any] = {}
         # S shares the index's memory. One more row, which is empty, stands for padding.
@@ -39,7 +49,7 @@ class TensorFlowBackend:
                 # Else a compiled stage works out gradients for the index's rows too.
                 return dict(call(**learned, **{k: tf.stop_gradient(v) for k, v in fixed.items()}))
 
-            compile_ = tf.function(jit_compile=True, autograph=False)
+            compile_ = tf.function(jit_compile=self._xla, autograph=False)
             self._stages[stage, hop] = compile_(function) if self.fixed_shapes else function
         fixed = {k: as_tensor(v) for k, v in inputs.items() if isinstance(v, np.ndarray)}
         return self._stages[stage, hop]({k: v for k, v in inputs.items() if k not in fixed}, fixed)

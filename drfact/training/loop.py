@@ -18,6 +18,8 @@ from drfact.errors import DrFactError
 from drfact.files import as_utf8, digest, replacing
 from drfact.progress import log, progress
 
+COMPILE_FROM = 100  # A run of fewer steps has ended before XLA would have compiled it.
+
 _WARM_UP = 0.05
 _LOG_EVERY = 10
 
@@ -59,7 +61,9 @@ class Optimiser:
         self.state = self.weights + [
             v for optimiser, _ in self._groups for v in optimiser.variables
         ]
-        self._compiled = tf.function(self._apply, jit_compile=True, autograph=False)
+        self._compiled = tf.function(
+            self._apply, jit_compile=steps >= COMPILE_FROM, autograph=False
+        )
 
     def step(self, losses: Callable[[], dict[str, Tensor]]) -> tuple[dict[str, Tensor], Tensor]:
         """Lower the sum of the losses. Returns them, and the gradient's norm."""

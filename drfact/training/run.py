@@ -19,7 +19,7 @@ from drfact.model.saved import SavedModel, publish_model
 from drfact.model.tensorflow_backend import TensorFlowBackend
 from drfact.training.config import TrainConfig
 from drfact.training.data import Example, batches
-from drfact.training.loop import Task, fit
+from drfact.training.loop import COMPILE_FROM, Task, fit
 
 Figures = dict[str, float]
 
@@ -51,8 +51,10 @@ class Run:
 
     @cached_property
     def backend(self) -> TensorFlowBackend:
-        mixed = self.config.mixed_precision
-        return TensorFlowBackend(self.network, self.index.followers, mixed=mixed)
+        config = self.config
+        long = config.epochs * len(self.examples) / config.batch_size >= COMPILE_FROM
+        links, mixed = self.index.followers, config.mixed_precision
+        return TensorFlowBackend(self.network, links, xla=long, mixed=mixed)
 
     def prepared(self, examples: Sequence[Example]) -> list[Prepared]:
         return [prepare(e.text, self.index, self.encoder, e.hidden) for e in examples]
