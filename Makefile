@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 DRFACT := $(BIN)/drfact
 
-.PHONY: install parser demo test lint indices experiments bench bench-gpu got-experiments
+.PHONY: install parser demo test lint faults resolve indices experiments bench bench-gpu got-experiments
 .DEFAULT_GOAL := install
 
 install: $(VENV)/.installed
@@ -36,6 +36,13 @@ demo: install
 
 test: install
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# Hundreds of kills, and many more generated inputs. SMALL_DISK=DIR also fills that file system.
+faults: install
+	ALL_FAULTS=1 $(BIN)/python -m pytest -k "test_faults or damage or limits or properties or generated"
+
+resolve: install
+	$(BIN)/python .ci/resolve.py
 
 lint: install
 	$(BIN)/ruff check .

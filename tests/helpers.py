@@ -1,4 +1,5 @@
 import json
+import os
 import random
 import re
 import string
@@ -19,6 +20,7 @@ ROOT = Path(__file__).parent.parent
 DEMO = ROOT / "indices" / "demo.txt"
 DEMO_QUESTIONS = ROOT / "indices" / "demo-questions.jsonl"
 QUESTIONS = [json.loads(line)["question"] for line in DEMO_QUESTIONS.read_text().splitlines()]
+MANY = bool(os.environ.get("ALL_FAULTS"))  # As `make faults` sets it.
 WIDTH = 32
 SMALL = {
     "dense_facts": 16,

@@ -12,9 +12,8 @@ import pytest
 import drfact
 from drfact.index.index import Index
 from tests.faults import Command, content, leftovers
-from tests.helpers import DEMO, DEMO_QUESTIONS, jsonl
+from tests.helpers import DEMO, DEMO_QUESTIONS, MANY, jsonl
 
-MANY = bool(os.environ.get("ALL_FAULTS"))
 SMALL_DISK = os.environ.get("SMALL_DISK")  # A file system of some 10 MB, which gets filled.
 # Each case has two kills, the second while the command recovers from the first.
 KILLED = {"index": 30, "add": 25, "remove": 25, "train": 20}

@@ -20,7 +20,7 @@ import drfact
 from drfact import Engine, Fact
 from drfact.server.serve import choose_token
 from tests.got_helpers import needs_parser
-from tests.helpers import QUESTIONS
+from tests.helpers import MANY, QUESTIONS
 
 CHAINED = "What treats the disease that mosquitoes spread?"
 MARKUP = "Zorblax guards <img src=x onerror=alert(1)> <b>Plimbly</b>."
@@ -233,3 +233,19 @@ def test_the_page_draws_what_the_reasoner_made_of_it(index, t5, browser):
             )
             assert page.locator("main img, main b").count() == 0
             assert page.evaluate("() => document.documentElement.scrollWidth") == 360
+
+
+def test_generated_requests_get_the_answers_that_the_schema_promises(client, tmp_path):
+    """Schemathesis. A request may fit the schema and still be refused, as for an unknown field."""
+    options = "--checks all --exclude-checks positive_data_acceptance --seed 0 --max-examples"
+    command = [
+        sys.executable,
+        "-m",
+        "schemathesis.cli",
+        "run",
+        str(client.base_url.join("openapi.json")),
+    ]
+    command += [*options.split(), "500" if MANY else "20"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
+    print(done.stdout)
+    assert done.returncode == 0, done.stderr

@@ -95,3 +95,13 @@ def test_a_copy_needs_no_encoder_folder_and_no_cache(build, tmp_path, monkeypatc
     assert Engine(copy).ask("What do otters eat?") == expected
     suffixes = {path.suffix for path in copy.rglob("*.*")}
     assert suffixes == {".json", ".npy", ".faiss", ".safetensors"}
+
+
+def test_a_folder_with_only_our_names_in_it_is_left_alone(build, write):
+    notes = (
+        write("index/index-parts/chapter-1/notes.txt", "mine"),
+        write("index/manifest.json", "{}"),
+    )
+    with pytest.raises(DrFactError, match="is not a drfact index"):
+        build("Otters eat urchins.")
+    assert [path.read_text() for path in notes] == ["mine", "{}"]

@@ -92,7 +92,7 @@ def remove_from_index(
             mask = mask if mask.any() else origins.under(source)
             unknown += [f"the source {source!r}"] * (not mask.any())
             gone |= mask
-        if unknown and not draft.has_begun([ids, sources]):
+        if unknown and (gone.any() or not draft.has_begun([ids, sources])):
             raise DrFactError(
                 f"{index} has no fact with {unknown[0]}, so nothing was removed. "
                 "`drfact search --json` shows ids and sources."

@@ -67,6 +67,10 @@ class Found(BaseModel):
     hits: list[Hit]
 
 
+class Refusal(BaseModel):
+    detail: str = Field(description="What was expected, and how to put it right.")
+
+
 class Health(BaseModel):
     status: str = Field(description='"ok", or "stale" if the newest version did not open.')
     version: str
@@ -101,6 +105,7 @@ def create_app(
         description="Answers and passages, with the chains of facts behind them.",
         lifespan=lifespan,
         redoc_url=None,
+        responses={"4XX": {"model": Refusal, "description": "Bad input, or no right token."}},
         telemetry={"auto_configure": False},  # No variable may make it export.
         swagger_ui_parameters={"validatorUrl": None},
     )
@@ -167,5 +172,6 @@ def create_app(
         advice = "Send JSON, with Content-Type: application/json, as /docs describes."
         return await bad_input(request, DrFactError(f"{'; '.join(causes)}. {advice}"))
 
-    app.mount("/", StaticFiles(directory=Path(__file__).parent / "page", html=True))
+    # Not mounted, which would also take the requests that have only their method wrong.
+    app.router.default = StaticFiles(directory=Path(__file__).parent / "page", html=True)
     return app

@@ -110,7 +110,7 @@ def _checked(
 ) -> list[Fact]:
     """Without blanks and repeats. `seen` gains the facts only if all of them are sound."""
     facts: dict[str, Fact] = {}
-    blank, metadata, size, room = 0, None, 0, MAX_COPIES
+    blank, metadata, size, room = 0, object(), 0, MAX_COPIES
     for where, fact in found:
         if not fact.text.strip():
             blank += 1
