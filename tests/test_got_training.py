@@ -152,3 +152,10 @@ def test_the_reader_says_only_what_the_facts_do_and_keeps_to_filters(t5, indices
     assert got.explain(engine, reasoner, question, where={"id": "none"}).answer is None
     (given,) = got.with_facts([Problem(question, ("urchins", "malaria"))], engine, "bm25")
     assert "urchins" in given.facts[0]
+
+
+def test_the_reader_is_first_given_the_chain_that_leads_to_an_option(demo):
+    problem = Problem("What treats the disease that mosquitoes spread?", ("granite", "quinine"))
+    (given,) = got.with_facts([problem], Engine(demo))
+    assert given.facts[:2] == ("Mosquitoes spread malaria.", "Malaria is treated with quinine.")
+    assert len(given.facts) <= 7 and not any("granite" in fact.lower() for fact in given.facts)

@@ -1,8 +1,7 @@
 """The reasoner as the reader of what retrieval finds."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
 from typing import Unpack
 
 from drfact.baselines.retrievers import BM25Baseline
@@ -12,12 +11,17 @@ from drfact.got.config import FACT_SOURCES
 from drfact.got.graph import ThoughtGraph, parser
 from drfact.got.problems import Problem
 from drfact.got.reasoner import Reasoner
+from drfact.index.mentions import Mentions
 from drfact.model.explain import step_of
-from drfact.model.questions import MAX_QUESTION
 from drfact.results import Answer, Step
 from drfact.text.passages import first_sentence, with_title
 
-FACTS_AN_OPTION = 2
+# Facts found for each option apart would mention them all, and tell a small model nothing.
+FACTS, NAMED, DEPTH = 5, 2, 300
+
+Steps = tuple[Step, ...]
+
+_CHUNK = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +30,7 @@ class Explanation:
 
     Attributes:
         answer: one of the options, or else the first of `answers`. None if there were none.
-        facts: those that were retrieved for that answer.
+        facts: of the chains that it read, the first to mention that answer, or else the first.
         rationale: the reasoner's sentence if the facts hold all its triples, and else their own.
         graph: of those facts.
     """
@@ -40,35 +44,52 @@ class Explanation:
     graph: ThoughtGraph = ThoughtGraph()  # noqa: RUF009
 
 
-def _support(
+def _named_by(problem: Problem, mentions: Mentions) -> list[set[str]]:
+    """For each option, its concepts that neither the question nor every other option has."""
+    asked, *own = (
+        {mentions.names[concept] for concept in mentions.linked(text)}
+        for text in (problem.question, *problem.options)
+    )
+    common = asked | set.intersection(*own) if own[1:] else asked
+    return [names - common for names in own]
+
+
+def _evidence(
     engine: Engine, problems: Sequence[Problem], source: str, options: Options
-) -> list[list[tuple[Step, ...]]]:
-    """The facts for each option of each problem, from a search for the two together."""
-    queries = [f"{p.question} {o}"[-MAX_QUESTION:] for p in problems for o in p.options]
-    found: Iterable[tuple[Step, ...]]
+) -> Iterator[list[Steps]]:
+    """For each problem, the chains of the first `NAMED` of the question's `DEPTH` best answers
+    that an option names, and then of its best hits, until they hold `FACTS` facts."""
+    questions, index = [problem.question for problem in problems], engine.index
     if choose("facts", source, FACT_SOURCES) == "bm25":
-        retrieved = BM25Baseline(engine.index).retrieve(queries)
-        found = (
-            tuple(step_of(engine.index, row) for row in rows[:FACTS_AN_OPTION].tolist())
-            for rows, _ in retrieved
-        )
+        results = (bm25 := BM25Baseline(index)).ask(questions, top=DEPTH)
+        found = (rows[:FACTS].tolist() for rows, _ in bm25.retrieve(questions))
+        hits: list[list[Steps]] = [[(step_of(index, row),) for row in rows] for rows in found]
     else:
-        ranked = engine.search(queries, **(options | {"top": FACTS_AN_OPTION}))
-        found = (tuple({s.id: s for hit in hits for s in hit.chain}.values()) for hits in ranked)
-    remaining = iter(found)
-    return [list(islice(remaining, len(problem.options))) for problem in problems]
+        results = engine.ask(questions, **(options | {"top": DEPTH}))
+        ranked = engine.search(questions, **(options | {"top": FACTS}))
+        hits = [[hit.chain for hit in own] for own in ranked]
+    for problem, result, others in zip(problems, results, hits, strict=True):
+        wanted, chains, seen = set.union(*_named_by(problem, index.mentions)), [], set[str]()
+        named = [answer.chain for answer in result.answers if answer.concept in wanted]
+        for steps in (*named[:NAMED], *others):
+            if len(seen) < FACTS:
+                chains.append(steps)
+                seen.update(step.id for step in steps)
+        yield chains
 
 
-def _given(problem: Problem, support: list[tuple[Step, ...]]) -> Problem:
-    texts = (with_title(step.title, step.text) for step in chain.from_iterable(support))
+def _given(problem: Problem, chains: list[Steps]) -> Problem:
+    texts = (with_title(step.title, step.text) for steps in chains for step in steps)
     return replace(problem, facts=tuple(dict.fromkeys(texts)))
 
 
 def with_facts(
     problems: Sequence[Problem], engine: Engine, source: str = "chains"
 ) -> list[Problem]:
-    """The problems with facts for each option: from the engine's chains, or from "bm25"."""
-    return list(map(_given, problems, _support(engine, problems, source, {})))
+    """The problems with facts: from the engine's chains, or in the same way from "bm25"."""
+    chunks = (problems[first : first + _CHUNK] for first in range(0, len(problems), _CHUNK))
+    found = (chains for chunk in chunks for chains in _evidence(engine, chunk, source, {}))
+    return list(map(_given, problems, found))
 
 
 def explain(
@@ -88,13 +109,18 @@ def explain(
     found = Explanation(result.question, result.concepts, result.answers)
     if choices:
         problem = Problem(question, choices)
-        (support,) = _support(engine, [problem], "chains", options)
+        (read,) = _evidence(engine, [problem], "chains", options)
     elif result.answers:
-        problem, support = Problem(question, [result.answers[0].concept]), [result.answers[0].chain]
+        problem, read = Problem(question, [result.answers[0].concept]), [result.answers[0].chain]
     else:
         return found
-    reasoning = reasoner.ask(_given(problem, support))
-    facts, written = support[reasoning.choice], first_sentence(reasoning.rationale)
+    reasoning, mentions = reasoner.ask(_given(problem, read)), engine.index.mentions
+    names, written = (
+        _named_by(problem, mentions)[reasoning.choice],
+        first_sentence(reasoning.rationale),
+    )
+    about = (c for c in read if mentions.locate(with_title(c[-1].title, c[-1].text), names))
+    facts = next(about, read[0] if read else ())
     texts = [step.text for step in facts]
     graph, claims = parser().graphs(["\n".join(texts), written])
     if not (claims.triples and _statements(claims) <= _statements(graph)):

@@ -40,6 +40,7 @@ def _run(code: list[str], work: Callable[..., Any], handles: list[Any], shard: o
     if code != _code():
         raise DrFactError(f"{socket.gethostname()} has another version of drfact.")
     keep_to_one_core()
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # The task was given no GPU.
     return work(_fetched(*handles), shard)
 
 

@@ -55,7 +55,7 @@ def read_text(path: Path) -> str:
     """A whole file, whose lines may have any length."""
     with _opened(path) as file:
         require_size(path, path.stat().st_size)
-        pieces = []
+        pieces: list[str] = []
         while piece := file.read(MAX_LINE):
             require_size(path, file.buffer.tell() if file.seekable() else len(pieces) * MAX_LINE)
             pieces.append(piece)

@@ -23,6 +23,8 @@ def find_files(paths: Sequence[Path]) -> dict[Path, str]:
             raise DrFactError(f"{path} does not exist. Give the path of a file or a folder.")
     whole = [whole_path(path) for path in paths]
     folders = [path if path.is_dir() else path.parent for path in whole]
+    if len({folder.anchor for folder in folders}) > 1:
+        raise DrFactError("Expected files on one drive. Index those of one, and `add` the others.")
     root = Path(os.path.commonpath(folders)) if whole else Path()
     return {
         file: as_utf8(file.relative_to(root).as_posix())

@@ -37,12 +37,12 @@ $(foreach kind,graph no-graph,\
 		--data $(SCIENCE)/problems_val_subset.json* --$(kind),$(PICTURES)))\
 	$(eval $(call tested,scienceqa-$(kind),scienceqa,$(SCIENCE)/problems_test_subset.json*)))
 
-# The chains come from the cloze model, which has seen no exam question.
+# The chains come from the untrained model, which has learned from no question.
 TAUGHT = --data $(EXAMS)/arc/*-Train.jsonl* $(EXAMS)/openbookqa/train_complete.jsonl* --exclude $(DEV)
 $(eval $(call arm,reader-none,reader,$(TAUGHT)))
 $(eval $(call arm,reader-bm25,reader,$(TAUGHT),--index $(INDICES)/default --facts bm25))
-$(eval $(call arm,reader-chains,reader,$(TAUGHT),--index $(INDICES)/default --model $(MODELS)/cloze))
-$(call model,got-reader-bm25) $(call model,got-reader-chains): | $(call model,cloze)
+$(eval $(call arm,reader-chains,reader,$(TAUGHT),--index $(INDICES)/default))
+$(call model,got-reader-bm25) $(call model,got-reader-chains): | $(call index,default)
 $(foreach facts,none bm25 chains,\
 	$(eval $(call tested,reader-$(facts),obqa,$(EXAMS)/openbookqa/test_complete.jsonl*))\
 	$(eval $(call tested,reader-$(facts),arc-easy,$(EXAMS)/arc/ARC-Easy-Test.jsonl*))\
