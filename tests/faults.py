@@ -57,7 +57,7 @@ class Command:
     """
 
     def __init__(self, *arguments, seconds=None, change=None, file_bytes=None):
-        theirs, self._pipe = reversed(PROCESSES.Pipe(duplex=False))
+        self._pipe, theirs = PROCESSES.Pipe(duplex=False)
         given = [*map(str, arguments)], theirs, change, file_bytes
         self._process, self._patience = PROCESSES.Process(target=_main, args=given), seconds
         self._process.start()

@@ -34,7 +34,7 @@ def flipped(data, at, bit=0):
 
 
 @pytest.mark.parametrize("name", OPENERS)
-def test_every_damaged_file_is_named(root, name, record_property):
+def test_every_damaged_file_is_named(root, name):
     chance, paths = random.Random(0), list(Stored.read(root / name, None).files)
     for path in paths:
         OPENERS[name](root)
@@ -50,7 +50,6 @@ def test_every_damaged_file_is_named(root, name, record_property):
                 assert str(path) in str(raised.value)
         path.write_bytes(whole)
     assert drfact.verify(root / name) == len(paths)
-    record_property("cases", 7 * len(paths))
 
 
 def test_an_altered_manifest_is_named_or_means_the_same(build):
@@ -116,3 +115,18 @@ def test_opening_runs_no_code_though_the_checksums_agree(root):
     assert not sprung.exists()
     pickle.loads(pickle.dumps(Trap(sprung)))
     assert sprung.exists()
+
+
+def test_a_damaged_checkpoint_is_named_and_not_used(tmp_path, caplog):
+    from drfact.encoding.framework import keras
+    from drfact.training.loop import Optimiser, _resume
+
+    optimiser = Optimiser([([keras.Variable(np.zeros(999, "f"))], 0.1)], 9)
+    np.savez(path := tmp_path / "a.npz", np.ones(999, "f"), progress="[4, {}]")
+    whole = path.read_bytes()
+    for wrong in (whole[:-9], flipped(whole, 2000)):
+        path.write_bytes(wrong)
+        assert _resume(path, optimiser) == (0, {}, [])
+    assert caplog.text.count("a.npz is damaged") == 2 and not optimiser.weights[0].numpy().any()
+    path.write_bytes(whole)
+    assert _resume(path, optimiser)[0] == 4 and optimiser.weights[0].numpy().all()

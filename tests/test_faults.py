@@ -46,7 +46,8 @@ class Job:
         assert content(folder) in (self.earlier, content(self.after))
         if content(folder):
             drfact.verify(folder)
-            Index(folder) if self.arguments[0] != "train" else None
+            if self.arguments[0] != "train":
+                Index(folder)
 
     def check_rerun(self, folder):
         done = self.run(folder)
@@ -110,8 +111,9 @@ def test_a_kill_loses_nothing_and_a_rerun_finishes(jobs, root, name, seed):
             assert done.status == 0, done.error
             seconds, changes = done.seconds, done.changes  # It had less to do. Try again.
             shutil.rmtree(folder)
-            kept and shutil.copytree(kept, folder)
-        kept and shutil.rmtree(kept)
+            if kept:
+                shutil.copytree(kept, folder)
+        shutil.rmtree(root / kind, ignore_errors=True)
         job.check_whole(folder)
     job.check_rerun(folder)
 

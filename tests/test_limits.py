@@ -22,7 +22,7 @@ from tests.helpers import MANY, facts_in
 
 
 @contextmanager
-def refused(message, megabytes=256):
+def refused(message):
     if sys.platform != "linux":
         pytest.skip("It caps memory as Linux does.")
     import resource
@@ -30,7 +30,7 @@ def refused(message, megabytes=256):
     before = resource.getrlimit(resource.RLIMIT_AS)
     with open("/proc/self/statm") as file:  # noqa: PTH123
         used = int(file.read().split()[0]) * resource.getpagesize()
-    resource.setrlimit(resource.RLIMIT_AS, (used + (megabytes << 20), before[1]))
+    resource.setrlimit(resource.RLIMIT_AS, (used + (256 << 20), before[1]))
     start = time.process_time()
     try:
         with pytest.raises(DrFactError, match=message):
@@ -80,10 +80,10 @@ def test_a_file_past_a_limit(write, name):
 def test_a_document_that_is_too_large_unpacked(write, tmp_path, monkeypatch):
     with (sparse := tmp_path / "a.json").open("wb") as file:
         file.truncate(MAX_TEXT + 1)
-    with refused("at most 500,000,000 bytes"):
+    with refused("at most 200,000,000 bytes"):
         facts_in(sparse)
     bomb = write("a.md.gz", packed(2000))
-    with refused("at most 500,000,000 bytes", megabytes=768):
+    with refused("at most 200,000,000 bytes"):
         facts_in(bomb)
     monkeypatch.setattr(lines, "MAX_TEXT", 10**6)
     with ZipFile(tmp_path / "a.docx", "w", ZIP_DEFLATED) as archive:

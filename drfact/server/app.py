@@ -34,7 +34,7 @@ Filter = Annotated[dict[str, Value | list[Value]] | None, Field(max_length=64)]
 
 
 class Query(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, strict=True)
 
     question: str | Annotated[list[str], Field(max_length=MAX_QUESTIONS)] = Field(
         description="One question, or a list, which gives a list of results."

@@ -12,7 +12,7 @@ from typing import Any, TextIO
 from drfact.errors import DrFactError
 
 MAX_LINE = 1_000_000
-MAX_TEXT = 500_000_000  # Bytes of a document that is read whole, once unpacked.
+MAX_TEXT = 200_000_000  # Bytes of a document that is read whole, once unpacked.
 MAX_DEPTH = 100
 
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
@@ -67,7 +67,9 @@ def read_text(path: Path) -> str:
 
 def require_size(path: Path, size: int) -> None:
     if size > MAX_TEXT:
-        raise DrFactError(f"{path}: expected at most {MAX_TEXT:,} bytes, unpacked. Split the file.")
+        raise DrFactError(
+            f"{path}: expected at most {MAX_TEXT:,} bytes, unpacked. Split it, or use JSONL."
+        )
 
 
 def require_text(text: str, where: str) -> None:
