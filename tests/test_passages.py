@@ -157,3 +157,10 @@ def test_training_on_a_table_of_questions_and_answers_in_words(indices, write, t
     drfact.train_model(index.stored.folder, table, tmp_path / "model", **SMALL, hops=1, epochs=9)
     report = drfact.evaluate(Engine(index, tmp_path / "model"), table)
     assert [row["ranks"] for row in report["questions"]] == [[1], [1], [None]]
+
+
+@pytest.mark.parametrize("line", ["q1 0  d1 2", '"q1"\t"d1"\t"2"', "q1,d1,2.0", "q1;d1;2"])
+def test_qrels_as_spreadsheets_save_them(write, line):
+    assert trec.read_qrels(write("qrels", line)) == {"q1": {"d1": 2}}
+    with pytest.raises(DrFactError, match="qrels:2: expected a question's id"):
+        trec.read_qrels(write("qrels", f"{line}\nTotal\t\t2"))

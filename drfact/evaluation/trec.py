@@ -19,6 +19,7 @@ CUTOFFS = (2, 5, 10, 100)
 TAG = "drfact"
 
 _CHUNK = 256
+_GRADE = r"(-?\d{1,9})(?:\.0+)?"
 
 Run = dict[str, list[str]]
 Qrels = dict[str, dict[str, int]]
@@ -66,14 +67,15 @@ def read_qrels(path: str | Path) -> Qrels:
     """TREC's `question 0 passage grade`, or BEIR's three columns under a header."""
     qrels: Qrels = {}
     for at, (number, line) in enumerate(read_lines(Path(path))):
-        cells = [cell.strip() for cell in line.strip().split("\t" if "\t" in line else None)]
-        graded = len(cells) in (3, 4) and re.fullmatch(r"-?\d{1,9}", cells[-1])
+        between = "\t" if "\t" in line else " +" if " " in line.strip() else "[,;]"
+        cells = [cell.strip().strip('"') for cell in re.split(between, line.strip())]
+        graded = len(cells) in (3, 4) and all(cells) and re.fullmatch(_GRADE, cells[-1])
         if graded:
-            qrels.setdefault(trec_id(cells[0]), {})[trec_id(cells[-2])] = int(cells[-1])
+            qrels.setdefault(trec_id(cells[0]), {})[trec_id(cells[-2])] = int(graded[1])
         elif at or len(cells) not in (3, 4):
             raise DrFactError(
                 f"{path}:{number}: expected a question's id, a passage's id and a whole-number "
-                "grade, with tabs or spaces between. Mend the line."
+                "grade, in that order. Mend the line."
             )
     return qrels
 

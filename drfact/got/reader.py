@@ -115,13 +115,10 @@ def explain(
     else:
         return found
     reasoning, mentions = reasoner.ask(_given(problem, read)), engine.index.mentions
-    names, written = (
-        _named_by(problem, mentions)[reasoning.choice],
-        first_sentence(reasoning.rationale),
-    )
+    names = _named_by(problem, mentions)[reasoning.choice]
     about = (c for c in read if mentions.locate(with_title(c[-1].title, c[-1].text), names))
     facts = next(about, read[0] if read else ())
-    texts = [step.text for step in facts]
+    texts, written = [step.text for step in facts], first_sentence(reasoning.rationale)
     graph, claims = parser().graphs(["\n".join(texts), written])
     if not (claims.triples and _statements(claims) <= _statements(graph)):
         written = "; ".join(text.rstrip(".") for text in texts) + "." * bool(texts)
