@@ -161,6 +161,6 @@ def test_training_on_a_table_of_questions_and_answers_in_words(indices, write, t
 
 @pytest.mark.parametrize("line", ["q1 0  d1 2", '"q1"\t"d1"\t"2"', "q1,d1,2.0", "q1;d1;2"])
 def test_qrels_as_spreadsheets_save_them(write, line):
-    assert trec.read_qrels(write("qrels", line)) == {"q1": {"d1": 2}}
+    assert read_qrels(write("qrels", line)) == {"q1": {"d1": 2}}
     with pytest.raises(DrFactError, match="qrels:2: expected a question's id"):
-        trec.read_qrels(write("qrels", f"{line}\nTotal\t\t2"))
+        read_qrels(write("qrels", f"{line}\nTotal\t\t2"))
