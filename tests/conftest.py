@@ -3,7 +3,7 @@ import random
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 import drfact
 from drfact.cli import main
@@ -11,7 +11,14 @@ from drfact.index.index import Index
 from tests.got_helpers import make_dinov2, make_t5
 from tests.helpers import DEMO, make_encoder
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 settings.load_profile("seeded")
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 

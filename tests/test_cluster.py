@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import threading
+from contextlib import suppress
 
 import pytest
 
@@ -70,8 +71,10 @@ def test_the_same_index_though_a_worker_and_then_a_node_die(
     def workers_of(node):
         import psutil  # Ray brings its own.
 
-        children = psutil.Process(node.all_processes["raylet"][0].process.pid).children(True)
-        return [child.pid for child in children if child.cmdline()[:1] == ["ray::_run"]]
+        with suppress(psutil.Error):  # A process may end while it is looked at.
+            children = psutil.Process(node.all_processes["raylet"][0].process.pid).children(True)
+            return [child.pid for child in children if child.cmdline()[:1] == ["ray::_run"]]
+        return []
 
     def kill_a_worker(stop):
         while not struck and not stop.wait(0.002):

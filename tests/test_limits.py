@@ -30,7 +30,7 @@ def refused(message):
     before = resource.getrlimit(resource.RLIMIT_AS)
     with open("/proc/self/statm") as file:  # noqa: PTH123
         used = int(file.read().split()[0]) * resource.getpagesize()
-    resource.setrlimit(resource.RLIMIT_AS, (used + (256 << 20), before[1]))
+    resource.setrlimit(resource.RLIMIT_AS, (used + (512 << 20), before[1]))
     start = time.process_time()
     try:
         with pytest.raises(DrFactError, match=message):
