@@ -128,4 +128,5 @@ def test_bad_input_exits_with_2_and_writes_nothing(
 def test_the_readme_example_prints_what_it_says(tmp_path):
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     code, expected = re.search(r"```python\n(.*?)```\s+```text\n(.*?)```", readme, re.S).groups()
-    assert python("-c", code, cwd=tmp_path).stdout == expected
+    done = python("-c", code, cwd=tmp_path)
+    assert done.stdout == expected, done.stderr

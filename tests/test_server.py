@@ -237,7 +237,7 @@ def test_the_page_draws_what_the_reasoner_made_of_it(index, t5, browser):
 
 def test_generated_requests_get_the_answers_that_the_schema_promises(client, tmp_path):
     """Schemathesis. A request may fit the schema and still be refused, as for an unknown field."""
-    options = "--checks all --exclude-checks positive_data_acceptance --seed 0 --max-examples"
+    options = "--checks all --exclude-checks positive_data_acceptance --seed 0"
     command = [
         sys.executable,
         "-m",
@@ -245,7 +245,11 @@ def test_generated_requests_get_the_answers_that_the_schema_promises(client, tmp
         "run",
         str(client.base_url.join("openapi.json")),
     ]
-    command += [*options.split(), "500" if MANY else "20"]
+    command += [
+        "--request-timeout",
+        "120",
+    ]  # The first question with more hops exports their stages.
+    command += [*options.split(), "--max-examples", "500" if MANY else "20"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
     print(done.stdout)
     assert done.returncode == 0, done.stderr
