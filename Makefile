@@ -27,12 +27,16 @@ else
 	$(BIN)/python -m spacy download en_core_web_sm
 endif
 
+ASK = $(DRFACT) ask --index indices/demo --top 1
+
 demo: install
-	$(DRFACT) index indices/demo.txt --out indices/demo
-	$(DRFACT) ask "What do sea otters eat?" --index indices/demo --top 1
-	$(DRFACT) ask "What treats the disease that mosquitoes spread?" --index indices/demo --top 1
-	$(DRFACT) ask "What does the port that the ferry Quillon sails to export?" --index indices/demo --top 1
-	$(DRFACT) ask "Which bark does the drug that treats what mosquitoes spread come from?" --index indices/demo --top 1
+	$(DRFACT) index examples/station indices/demo.txt --out indices/demo
+	$(ASK) "How cold is the freezer for tissue?"
+	$(ASK) "Why are crossings sometimes cancelled?"
+	$(ASK) "Which medicine cures the illness that mosquitoes transmit?"
+	$(ASK) "Which boat is older, the Petrel or the Kittiwake?"
+	$(ASK) "How do I order a chemical?"
+	$(ASK) "What is the wifi password?"
 
 test: install
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
@@ -53,3 +57,4 @@ include indices/recipes.mk
 include experiments/recipes.mk
 include experiments/bench/recipes.mk
 include experiments/got/recipes.mk
+include experiments/answers/recipes.mk

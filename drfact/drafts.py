@@ -1,7 +1,7 @@
 """Write the next version of a stored folder.
 
 A part is a folder named after a digest of everything that went into it. So a rerun finds finished
-parts and skips them, and nothing that a reader can see changes until the manifest is replaced.
+parts and skips them, and nothing that others can see changes until the manifest is replaced.
 """
 
 import errno

@@ -1,4 +1,4 @@
-"""The one exception that means "your input is wrong", as opposed to a bug."""
+"""The exceptions that mean "your input is wrong", as opposed to a bug."""
 
 from collections.abc import Collection
 from importlib.util import find_spec
@@ -6,6 +6,10 @@ from importlib.util import find_spec
 
 class DrFactError(ValueError):
     """Bad input. The message says what was expected and how to put it right."""
+
+
+class ReaderMissingError(DrFactError):
+    """The reader's published files are not on this machine. All else works without them."""
 
 
 def choose(name: str, value: str, choices: Collection[str]) -> str:

@@ -33,9 +33,16 @@ class Chain:
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    """A concept, with the chain that gave the largest part of its score. `share` is that part.
+    """An answer, with the chain of facts that supports it.
 
-    `others` are the next chains, if they were asked for.
+    Attributes:
+        concept: the answer's text.
+        score: with the reader, the chance that it is right. Without, its probability among the
+            concepts that the question reached.
+        share: the part of the score that `chain` gave.
+        others: the next chains, if they were asked for.
+        start, end: its place in the text of the chain's last fact. They are None for an answer
+            that does not stand there: yes or no, a comparison's outcome, or words of the title.
     """
 
     concept: str
@@ -43,15 +50,8 @@ class Answer:
     chain: tuple[Step, ...]
     share: float
     others: tuple[Chain, ...] = ()
-
-
-@dataclass(frozen=True, slots=True)
-class Result:
-    """A question's answers, best first. `concepts` are those of the index that it mentions."""
-
-    question: str
-    concepts: list[str]
-    answers: list[Answer]
+    start: int | None = None
+    end: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,3 +67,19 @@ class Hit:
     page: int | None = None
     line: int | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """What `ask` found.
+
+    Attributes:
+        concepts: those of the index that the question mentions.
+        answers: best first. It is empty if the documents do not seem to say.
+        nearest: then, the passages that come nearest to the question.
+    """
+
+    question: str
+    concepts: list[str]
+    answers: list[Answer]
+    nearest: list[Hit] = field(default_factory=list)

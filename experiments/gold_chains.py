@@ -50,11 +50,11 @@ def main() -> None:
             for rows, _ in DPRBaseline(index).retrieve(questions)
         ]
     }
-    for model in (None, *options.models):
+    for model in (Path("untrained"), *options.models):
         engine = Engine(index, model)
         for hops in (1, 2, 3):
             hits = engine.search(questions, top=TOP, hops=hops)
-            name = f"{model.name if model else 'untrained'} {hops}"
+            name = f"{model.name} {hops}"
             found[name] = [[hit.text for hit in row] for row in hits]
     both = {
         name: sum(

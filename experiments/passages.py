@@ -78,7 +78,7 @@ def measure(
     for unit in ("whole", "sentences"):
         for name, rankings in peers(out / unit, questions, len(corpus)).items():
             figures[f"{name}, {unit}"] = recall(rankings, labelled)
-    engine = Engine(out / "sentences")
+    engine = Engine(out / "sentences", "untrained")
     runs = [(f"{hops} hops", engine, hops) for hops in (1, 2, 3)]
     if model:
         runs.append(("trained", Engine(engine.index, model), None))

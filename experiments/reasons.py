@@ -14,7 +14,7 @@ from drfact import Engine
 from drfact.evaluation.questions import read_questions
 from drfact.model.backends import ExportedBackend
 from drfact.model.driver import Trace
-from drfact.model.explain import answers
+from drfact.model.explain import answers, supports
 from drfact.model.presets import DRIVERS
 from drfact.model.questions import prepare
 
@@ -40,7 +40,7 @@ def main() -> None:
     for text in (q.text for path in options.data for q in read_questions(path, labelled=False)):
         question = prepare(text, index, encoder)
         trace = driver.run([question], hops)
-        for answer in answers(index, driver.tables, trace, 0, 1):
+        for answer in answers(index, driver.tables, trace, 0, supports(trace, 0, 1)):
             concept = index.mentions.names.index(answer.concept)
             chain = [row_of[step.id] for step in answer.chain]
             reached = np.intersect1d(trace.chains[0, :, 0], index.mentions.postings.row(concept))

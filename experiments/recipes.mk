@@ -70,7 +70,7 @@ endef
 $(eval $(call scored,bm25,default,,--method bm25))
 $(eval $(call scored,dense,default,,--method dpr))
 $(eval $(call scored,dpr,dpr,,--method dpr))
-$(eval $(call scored,untrained,default))
+$(eval $(call scored,untrained,default,,--model untrained))
 $(eval $(call trained,frequency,default,,--method frequency $(LABELS)))
 $(eval $(call trained,no-facts,default,,--method no-facts $(LABELS)))
 $(eval $(call trained,no-facts-cloze,default,,--method no-facts))
@@ -79,7 +79,7 @@ $(eval $(call trained,drkit,drkit,,--method drkit $(LABELS)))
 $(eval $(call trained,paper,paper,,$(LABELS)))
 $(eval $(call trained,paper-cloze,paper,,--hops 1))
 $(eval $(call trained,paper-both,paper,paper-cloze,--hops 4 $(LABELS)))
-$(eval $(call trained,cloze,default,,,--hops 3))
+$(eval $(call trained,cloze,default,,--init untrained,--hops 3))
 $(eval $(call trained,default,default,cloze,--composed 0.06 $(LABELS)))
 $(eval $(call scored,default-1-hop,default,default,--hops 1))
 $(eval $(call scored,default-3-hops,default,default,--hops 3))
@@ -87,7 +87,7 @@ $(eval $(call scored,default-3-hops,default,default,--hops 3))
 # Ablations, and the stronger encoder: one epoch, and no cloze questions first.
 # All hops are forced. The paper's depth counts the steps after the first facts.
 
-ablated = $(eval $(call trained,$(1)-$(2),$(1),,--epochs 1 $(3) $(LABELS),\
+ablated = $(eval $(call trained,$(1)-$(2),$(1),,--init untrained --epochs 1 $(3) $(LABELS),\
 	$(if $(filter --hops,$(3)),$(3),$(if $(filter default,$(1)),--hops 3))))
 $(foreach depth,1 2 3,$(call ablated,default,depth-$(depth),--hops $(depth)))
 $(call ablated,paper,depth-1,--hops 2)
@@ -106,7 +106,7 @@ RERANKER = $(DRFACT) train --method reranker --index $(INDICES)/default --base $
 $(call model,reranker): $(call model,default)
 	$(RERANKER) && touch $@
 
-$(call model,reader): $(call model,default)
+$(call model,chain-reranker): $(call model,default)
 	$(RERANKER) --read-chains --negatives 5 --encoder cross-encoder/ms-marco-MiniLM-L6-v2 && touch $@
 
 # $(call reranked,RERANKER,NAME,INDEX,MODEL,OPTIONS)
@@ -118,7 +118,7 @@ endef
 $(eval $(call reranked,reranker,bm25,default,,--method bm25))
 $(eval $(call reranked,reranker,dpr,dpr,,--method dpr))
 $(foreach name,drkit paper default,$(eval $(call reranked,reranker,$(name),$(name),$(name))))
-$(eval $(call reranked,reader,default,default,default))
+$(eval $(call reranked,chain-reranker,default,default,default))
 
 # Chains, and seconds per question.
 
@@ -135,7 +135,7 @@ $(RUNS)/gold-chains.json: $(call index,gold) $(call model,cloze) $(call model,de
 	$(BIN)/python experiments/gold_chains.py --questions $(QASC) --index $(<D) \
 		--models $(MODELS)/cloze $(MODELS)/default > $@
 
-TIMED := bm25 dpr drkit paper default default-3-hops default+reranker default+reader \
+TIMED := bm25 dpr drkit paper default default-3-hops default+reranker default+chain-reranker \
 	default-depth-1 strong-depth-1
 
 $(RUNS)/%.time.json: $(RUNS)/%.jsonl

@@ -24,7 +24,7 @@ OTHERS = {
     "default-1-hop": "`default`, `--hops 1`",
     "default-3-hops": "`default`, `--hops 3`",
     "default+reranker": "`default` + re-ranker",
-    "default+reader": "`default` + re-ranker that reads chains",
+    "default+chain-reranker": "`default` + re-ranker that reads chains",
     "default-depth-1": "one hop, MiniLM-L6",
     "strong-depth-1": "one hop, MiniLM-L12",
 }

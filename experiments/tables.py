@@ -101,7 +101,7 @@ def sections(runs: Path) -> Iterator[str]:
                 *means(name, *key),
                 *gap(name, base, "hit@10"),
             ]
-            for name in (*(f"{base}+reranker" for base in MAIN), "default+reader")
+            for name in (*(f"{base}+reranker" for base in MAIN), "default+chain-reranker")
             for base in [name.partition("+")[0]]
             if done(name)
         ),

@@ -19,6 +19,7 @@ from drfact.text.corpus import read_corpus
 ROOT = Path(__file__).parent.parent
 DEMO = ROOT / "indices" / "demo.txt"
 DEMO_QUESTIONS = ROOT / "indices" / "demo-questions.jsonl"
+STATION = ROOT / "examples" / "station"
 QUESTIONS = [json.loads(line)["question"] for line in DEMO_QUESTIONS.read_text().splitlines()]
 MANY = bool(os.environ.get("ALL_FAULTS"))  # As `make faults` sets it.
 WIDTH = 32

@@ -63,7 +63,7 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(t5, tmp_path, monkeypatch, u
     problems = [Problem(f"{w}?", ("red", "blue"), answer=0, rationale=w) for w in ("ann", "bob")]
     settings = {"t5": t5, "graph": False, "epochs": 3, "dropout": 0.1, "checkpoint_seconds": 0}
     got.train(problems, tmp_path / "whole", **settings, **QUICK)
-    step, calls = loop.Optimiser.step, []
+    step, calls = loop.Optimiser.gradients, []
 
     def failing(*arguments):
         calls.append(None)
@@ -71,7 +71,7 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(t5, tmp_path, monkeypatch, u
             raise KeyboardInterrupt
         return step(*arguments)
 
-    monkeypatch.setattr(loop.Optimiser, "step", failing)
+    monkeypatch.setattr(loop.Optimiser, "gradients", failing)
     with pytest.raises(KeyboardInterrupt):
         got.train(problems, tmp_path / "broken", **settings, **QUICK)
     got.train(problems, tmp_path / "broken", **settings, **QUICK)
@@ -134,7 +134,7 @@ def test_the_commands_train_score_and_answer(t5, indices, cli, write, tmp_path):
 
 
 @needs_parser
-def test_the_reader_says_only_what_the_facts_do_and_keeps_to_filters(t5, indices, unexported):
+def test_the_reasoner_says_only_what_the_facts_do_and_keeps_to_filters(t5, indices, unexported):
     engine, reasoner, question = Engine(indices["default"]), Reasoner(t5), "What do sea otters eat?"
     only = {"where": {"id": "demo.txt:9"}}
     best = engine.ask(question, **only).answers[0]
@@ -154,7 +154,7 @@ def test_the_reader_says_only_what_the_facts_do_and_keeps_to_filters(t5, indices
     assert "urchins" in given.facts[0]
 
 
-def test_the_reader_is_first_given_the_chain_that_leads_to_an_option(demo):
+def test_the_reasoner_is_first_given_the_chain_that_leads_to_an_option(demo):
     problem = Problem("What treats the disease that mosquitoes spread?", ("granite", "quinine"))
     (given,) = got.with_facts([problem], Engine(demo))
     assert given.facts[:2] == ("Mosquitoes spread malaria.", "Malaria is treated with quinine.")

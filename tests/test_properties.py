@@ -1,4 +1,4 @@
-"""Generated files for every reader, and generated sequences of changes to an index."""
+"""Generated files for every parser, and generated sequences of changes to an index."""
 
 import csv
 import gzip
@@ -25,7 +25,7 @@ from drfact.index.facts import Facts
 from drfact.index.index import Index
 from drfact.index.links import Linking
 from drfact.text.corpus import read_corpus, read_vocabulary
-from drfact.text.documents import READERS
+from drfact.text.documents import PARSERS
 from drfact.text.records import RECORD_KINDS
 from tests.faults import content
 from tests.helpers import DEMO, MANY, facts_in, jsonl
@@ -68,7 +68,7 @@ def folder(tmp_path_factory):
 @pytest.mark.parametrize(
     ("read", "kind"),
     [
-        *((stored, kind) for kind in (*RECORD_KINDS, *READERS, ".txt.gz")),
+        *((stored, kind) for kind in (*RECORD_KINDS, *PARSERS, ".txt.gz")),
         *((read_questions, kind) for kind in (".jsonl", ".json", ".csv")),
         *((read, ".json") for read in (got.read_problems, read_qrels, read_vocabulary)),
     ],

@@ -50,6 +50,8 @@ class Reranker(Method):
         model: a folder made by `train_model(method="reranker")`.
     """
 
+    has_threshold = False
+
     def __init__(self, base: Method, model: str | Path, *, candidates: int = CANDIDATES) -> None:
         super().__init__(base.index)
         if not isinstance(candidates, int) or candidates < 1:
@@ -64,7 +66,7 @@ class Reranker(Method):
         count, results = self._candidates, []
         step = max(1, _PAIRS // count)
         for first in range(0, len(questions), step):
-            found = self._base.ask(questions[first : first + step], top=max(top, count), hops=hops)
+            found = self._base.rank_concepts(questions[first : first + step], max(top, count), hops)
             options = [
                 (result.question, answer, rank)
                 for result in found

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import drfact
 from drfact.cli import display
 from drfact.cli.parser import SETTINGS
-from drfact.errors import DrFactError
+from drfact.errors import DrFactError, ReaderMissingError
 from drfact.files import as_utf8
+from drfact.progress import log
 
 if TYPE_CHECKING:
     from drfact import Change, Engine
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 def _method(options: Namespace) -> "Method":
     if options.rerank_top is not None and not options.rerank:
         raise DrFactError("--rerank-top needs a re-ranker. Pass --rerank too.")
-    names = ("method", "model", "layers", "rerank", "rerank_top")
+    names = ("method", "model", "layers", "reader", "rerank", "rerank_top")
     given = {name: value for name in names if (value := getattr(options, name)) is not None}
     return drfact.open_method(options.index, **given)
 
@@ -62,7 +63,10 @@ def index(options: Namespace) -> None:
     given = {name: value for name in names if (value := getattr(options, name))}
     change = drfact.build_index(options.corpus, options.out, split=not options.no_split, **given)
     engine = drfact.Engine(options.out)
-    engine.warm()
+    try:
+        engine.warm()
+    except ReaderMissingError as error:
+        log.warning("The index is whole, and `search` works. %s", error)
     counts = f"{change.added:,} facts, {len(engine.index.mentions.names):,} concepts"
     print(display.summary(options.out, counts, change))
 
@@ -106,7 +110,7 @@ def ask(options: Namespace) -> None:
     if (more or reasoner) and not isinstance(method, drfact.Engine):
         name = next(iter(more), "explain")
         raise DrFactError(f"--{name} is for drfact and drkit, with no re-ranker.")
-    more |= {"top": options.top, "hops": options.hops}
+    more |= {"top": options.top, "hops": options.hops, "min_score": options.min_score}
     if reasoner and isinstance(method, drfact.Engine):
         from drfact.got import explain
 
@@ -116,7 +120,8 @@ def ask(options: Namespace) -> None:
     if options.json:
         display.print_json(asdict(result))
     else:
-        print(display.answers(result, method.index.mentions))
+        if result.answers or not options.option:
+            print(display.answers(result, method.index.mentions))
         if reasoner and result.answer:
             print(display.reasoning(result.answer, result.rationale, result.graph, result.facts))
 
@@ -151,7 +156,14 @@ def serve(options: Namespace) -> None:
 
     with suppress(KeyboardInterrupt):
         folders = options.index, options.model, options.layers
-        serve(*folders, options.host, options.port, _reasoner(options))
+        serve(
+            *folders,
+            options.host,
+            options.port,
+            _reasoner(options),
+            options.reader,
+            options.min_score,
+        )
 
 
 def _fit(function: Any, options: Namespace) -> None:
@@ -174,7 +186,8 @@ def evaluate(options: Namespace) -> None:
 
     if options.out:
         check_results_path(options.out)
-    report = drfact.evaluate(_method(options), options.data, hops=options.hops)
+    more = {"hops": options.hops, "min_score": options.min_score}
+    report = drfact.evaluate(_method(options), options.data, **more)
     questions = report.pop("questions")
     if options.out:
         write_records(options.out, questions)

@@ -3,18 +3,23 @@
 import json
 import logging
 import re
-from collections.abc import Iterator, Sequence
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from drfact.files import as_utf8
 from drfact.results import Hit, Result, Step
+from drfact.text.passages import with_title
 
 if TYPE_CHECKING:
     from drfact.got import ThoughtGraph
     from drfact.index.build import Change
     from drfact.index.mentions import Mentions
 
+NOT_FOUND = "Not found: the documents do not seem to answer this."
+
+_NEAREST_CHARACTERS = 300
 _CELL = "{mean:.1f} [{low:.1f}, {high:.1f}]"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -53,12 +58,19 @@ def _chain(chain: Sequence[Step], mentions: "Mentions") -> Iterator[str]:
 
 def answers(result: Result, mentions: "Mentions") -> str:
     if not result.answers:
-        return "No answer: the question leads to no fact with a concept."
+        lines = [NOT_FOUND + " The nearest passages:" * bool(result.nearest)]
+        for hit in result.nearest:
+            text = textwrap.shorten(
+                with_title(hit.title, hit.text), _NEAREST_CHARACTERS, placeholder=" …"
+            )
+            lines.append(inert(f"  - {text}  ({hit.id})"))
+        return "\n".join(lines)
     lines = []
     if not result.concepts:
         lines.append("The question names no concept of this index. These are only the nearest.")
     for rank, answer in enumerate(result.answers, 1):
-        lines.append(inert(f"{rank:2}. {answer.concept}  {answer.score:.3f}"))
+        first, *rest = answer.concept.split("\n")
+        lines += map(inert, [f"{rank:2}. {first}  {answer.score:.3f}", *(f"    {r}" for r in rest)])
         lines += _chain(answer.chain, mentions)
         for other in answer.others:
             lines += ["     or", *_chain(other.chain, mentions)]
@@ -80,12 +92,20 @@ def report(scores: dict[str, Any]) -> str:
     if len(sets) > 1:
         sets.append({"name": "mean", "metrics": scores["mean"]})
     rows = [["", *(inert(entry["name"]) for entry in sets)]]
-    for label, form in (("questions", "d"), ("unreachable", ".1f")):
-        if label in sets[0]:
-            rows.append([label, *(format(e[label], form) if label in e else "" for e in sets)])
-    rows += [[name, *(_CELL.format(**e["metrics"][name]) for e in sets)] for name in scores["mean"]]
+
+    def add(label: str, form: Callable[[Any], str], values: list[Any]) -> None:
+        if any(value is not None for value in values):
+            rows.append([label, *("" if value is None else form(value) for value in values)])
+
+    add("questions", str, [entry.get("questions") for entry in sets])
+    add("unanswerable", str, [entry.get("unanswerable") or None for entry in sets])
+    add("unreachable", "{:.1f}".format, [entry.get("unreachable") for entry in sets])
+    for name in scores["mean"]:
+        add(name, _CELL.format_map, [entry["metrics"].get(name) for entry in sets])
+    for name in ("answered", "precision", "rightly_silent"):
+        add(name.replace("_", " "), "{:.1f}".format, [entry.get(name) for entry in sets])
     width = max(len(text) for row in rows for text in row) + 2
-    return "\n".join(f"{row[0]:11}" + "".join(t.rjust(width) for t in row[1:]) for row in rows)
+    return "\n".join(f"{row[0]:14}" + "".join(t.rjust(width) for t in row[1:]) for row in rows)
 
 
 def reasoning(

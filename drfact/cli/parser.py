@@ -20,6 +20,7 @@ from drfact.training.config import PRETRAIN, PRETRAIN_SETTINGS, TRAIN_PRESETS, T
 
 _KINDS = "text, Markdown, HTML, PDF, DOCX, CSV, TSV, JSON, JSONL, Parquet, or a folder"
 _LAYERS = "a Python file with your own Follow or ReadOut layer"
+_MODEL = "made by `drfact train`, or untrained (default: the weights in the package)"
 _FOLDER: dict[str, Any] = {"type": Path, "metavar": "DIR"}
 _FILE: dict[str, Any] = {"type": Path, "metavar": "FILE"}
 _FILES: dict[str, Any] = _FILE | {"nargs": "+", "action": "extend"}
@@ -64,7 +65,7 @@ def _add_got(root: ArgumentParser) -> None:
         parser.add_argument("--images", help="holds ScienceQA's SPLIT/ID/image.png", **_FOLDER)
         parser.add_argument("--lectures", action="store_true", help="rationales include them")
         parser.add_argument("--index", help="give each problem facts from this index", **_FOLDER)
-        parser.add_argument("--model", help="retrieves them (default: untrained)", **_FOLDER)
+        parser.add_argument("--model", help=f"retrieves them; {_MODEL}", **_FOLDER)
         parser.add_argument("--facts", choices=FACT_SOURCES, help="default: chains")
     for parser in (scoring, asking):
         _add_reasoner(parser, DEFAULT_T5)
@@ -98,12 +99,16 @@ def make_parser() -> ArgumentParser:
 
     def answering(name: str, about: str) -> ArgumentParser:
         parser = command(name, about)
-        parser.add_argument(
-            "--model", help="made by `drfact train` (default: untrained)", **_FOLDER
-        )
+        parser.add_argument("--model", help=_MODEL, **_FOLDER)
         parser.add_argument("--layers", help=_LAYERS, **_FILE)
+        if name in ("ask", "serve", "evaluate", "predict"):
+            about = "read the answer out of the chains, or only rank concepts"
+            parser.add_argument("--reader", action=BooleanOptionalAction, help=about)
+        if name in ("ask", "serve", "evaluate"):
+            about = "say not found unless the best answer scores P; 0 gives the best guess"
+            parser.add_argument("--min-score", type=float, metavar="P", help=about)
         if name in ("ask", "serve"):
-            about = "let a small language model read the chains"
+            about = "let the reasoner put the chains into words"
             parser.add_argument("--explain", action="store_true", help=about)
             _add_reasoner(parser, None)
         if name == "serve":
@@ -167,7 +172,7 @@ def make_parser() -> ArgumentParser:
     for name, ranked in (("ask", "answers"), ("search", "facts")):
         parser = answering(name, f"rank {ranked} for a question, with their chains")
         parser.add_argument("question", type=as_utf8, metavar="QUESTION")
-        parser.add_argument("--top", type=int, default=5, metavar="K", help="how many (default 5)")
+        parser.add_argument("--top", type=int, default=5, metavar="K", help="at most (default 5)")
         if name == "ask":
             parser.add_argument("--chains", type=int, metavar="N", help="for each (default 1)")
             parser.add_argument("--option", default=[], **_OPTIONS)
@@ -188,7 +193,7 @@ def make_parser() -> ArgumentParser:
     parser = training("train", "train a model over an index")
     parser.add_argument("--preset", choices=PRESETS, default=SUPPRESS, help="default: the index's")
     parser.add_argument("--method", choices=TRAINED_METHODS, help="default: drfact")
-    parser.add_argument("--init", help="a model to start from", **_FOLDER)
+    parser.add_argument("--init", help="a model to start from, or untrained", **_FOLDER)
     parser.add_argument("--layers", help=_LAYERS, **_FILE)
     parser.add_argument("--base", help="the model whose answers a re-ranker learns from", **_FOLDER)
     parser.add_argument("--encoder", metavar="ID", help="a re-ranker's own (default: the index's)")

@@ -153,7 +153,13 @@ def _write(files: dict[str, bytes], folder: Path) -> None:
                 scratch.write_bytes(content)
 
 
-def from_hub(name: str, flag: str, required: Sequence[str], optional: Sequence[str] = ()) -> Path:
+def from_hub(
+    name: str,
+    flag: str,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    revision: str | None = None,
+) -> Path:
     """The folder of a model's files. The first of `optional` shows that a cached copy is whole."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import huggingface_hub as hub
@@ -162,12 +168,14 @@ def from_hub(name: str, flag: str, required: Sequence[str], optional: Sequence[s
         # Another program may have cached only some files, and pooling would then be guessed wrong.
         fetched = cache_folder("encoders") / digest(name)
         needed = required if fetched.exists() else (*required, *optional[:1])
-        cached = [hub.try_to_load_from_cache(name, file) for file in needed]
+        cached = [hub.try_to_load_from_cache(name, file, revision=revision) for file in needed]
         if all(isinstance(path, str) for path in cached):
             return Path(str(cached[0])).parent
         # One request that is not retried, so that a machine with no network fails at once.
-        hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json"), timeout=10)
-        folder = hub.snapshot_download(name, allow_patterns=[*required, *optional])
+        hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json", revision=revision), timeout=10)
+        folder = hub.snapshot_download(
+            name, revision=revision, allow_patterns=[*required, *optional]
+        )
         write_json(fetched, name)
         return Path(folder)
     except Exception as error:

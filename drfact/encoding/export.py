@@ -85,11 +85,12 @@ def _segments(graph: Any, node: Any, name: str, args: list[Any]) -> None:
     node.set_attr("reduction", reduction)
 
 
-def quantise(model: onnx.ModelProto) -> onnx.ModelProto:
+def quantise(model: onnx.ModelProto, largest: int = 127) -> onnx.ModelProto:
     """Make each product with a weight matrix an int8 one, and the table of words float16.
 
     Weights get a scale for each column and activations one for each token. ONNX Runtime's own
     quantiser scales a whole batch at once, so a text's vector would depend on its neighbours.
+    Weights run from -`largest` to `largest`.
     """
     model = _folded(model)
     stored = {tensor.name: tensor for tensor in model.graph.initializer}
@@ -126,7 +127,7 @@ def quantise(model: onnx.ModelProto) -> onnx.ModelProto:
                 ),
             ]
         matrix = numpy_helper.to_array(stored.pop(w))
-        scale = np.maximum(np.abs(matrix).max(axis=0), np.float32(1e-12)) / 127
+        scale = np.maximum(np.abs(matrix).max(axis=0), np.float32(1e-12)) / largest
         constants |= {f"{w}/int": np.round(matrix / scale).astype(np.int8), f"{w}/scale": scale}
         operands = [f"{x}/int", f"{w}/int", "step", f"{w}/scale", "zero"]
         nodes += [

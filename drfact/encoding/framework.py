@@ -11,6 +11,7 @@ from drfact.errors import DrFactError
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Else it takes all of its memory.
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Else it is off on many x86 processors.
 os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 
 

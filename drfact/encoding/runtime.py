@@ -30,6 +30,8 @@ __all__ = ["ExportedStage", "ort", "processor_has"]
 
 Arrays = dict[str, np.ndarray]
 
+NARROW_WEIGHT = 64  # Two products of such a weight and a byte fit 16 bits, so they never saturate.
+
 _UNUSED_SECONDS = 30 * 24 * 3600
 _EXPORTING = threading.Lock()
 
@@ -41,12 +43,16 @@ class ExportedStage:
         key: names the stage's weights, and its code if that is outside this package.
         make: exports the stage, given an example of its inputs.
         threads: the most that a lone call may use. Only a large stage gains from several.
+        narrow: whether its int8 weights lie within `NARROW_WEIGHT`.
     """
 
-    def __init__(self, key: str, make: Callable[[Arrays], Any], threads: int = 1) -> None:
+    def __init__(
+        self, key: str, make: Callable[[Arrays], Any], threads: int = 1, *, narrow: bool = False
+    ) -> None:
         name = digest(key, source_digest(Path(__file__).parent), ort.__version__)
         self._path, self._make = cache_folder("stages") / f"{name}.onnx", make
         self._record, self._threads = self._path.with_suffix(".json"), threads
+        self._narrow = narrow
         self._sessions: dict[int, Any] = {}
 
     def __call__(self, **inputs: np.ndarray) -> Arrays:
@@ -92,7 +98,8 @@ class ExportedStage:
         options.enable_mem_pattern = False  # It plans for each shape, and shapes seldom repeat.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         # An x86 processor without VNNI saturates sums of int8 products, unless told to go slower.
-        if processor_has("avx2") and not processor_has("avx512vnni", "avxvnni"):
+        saturates = processor_has("avx2") and not processor_has("avx512vnni", "avxvnni")
+        if saturates and not self._narrow:
             options.add_session_config_entry("session.x64quantprecision", "1")
         session = ort.InferenceSession(
             as_utf8(self._path), options, providers=["CPUExecutionProvider"]

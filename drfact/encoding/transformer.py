@@ -104,7 +104,7 @@ def gelu(x: Tensor) -> Tensor:
 class Transformer(keras.layers.Layer):
     """The encode stage, with a checkpoint's weights."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
+    def __init__(self, checkpoint: Checkpoint, block: type[Block] = Block) -> None:
         super().__init__()
         config = checkpoint.config
         self.checkpoint = checkpoint
@@ -128,7 +128,7 @@ class Transformer(keras.layers.Layer):
             self.types = table(config["type_vocab_size"])
         self.norm = Norm(width, epsilon)
         self.blocks = [
-            Block(width, inner, heads, epsilon, checkpoint.activation)
+            block(width, inner, heads, epsilon, checkpoint.activation)
             for _ in range(config.get("num_hidden_layers") or config["n_layers"])
         ]
         self.built = True
@@ -149,6 +149,18 @@ class Transformer(keras.layers.Layer):
             `vector` (batch, width), of unit length, and `states` (batch, terms, width).
         """
         batch, length = ops.shape(tokens)
+        x = self.states(tokens, attend, segments)
+        starts = ops.arange(batch, dtype="int32") * length
+        if self.pooling == "cls":
+            pooled = rows(x, starts)
+        else:
+            pooled = ops.sum(ops.reshape(x, (-1, length, self.width)) * attend[:, :, None], axis=1)
+        norm = ops.sqrt(ops.sum(pooled * pooled, axis=-1, keepdims=True) + 1e-12)
+        return {"vector": pooled / norm, "states": rows(x, picks + starts[:, None])}
+
+    def states(self, tokens: Tensor, attend: Tensor, segments: Tensor = None) -> Tensor:
+        """The last block's states, (batch * tokens, width). The arguments are those of `call`."""
+        length = ops.shape(tokens)[1]
         places = ops.arange(length, dtype="int32")
         x = rows(self.words, tokens) + rows(self.positions, places + self.first_position)
         if self.types is not None:
@@ -164,13 +176,7 @@ class Transformer(keras.layers.Layer):
         x = self.norm(ops.reshape(x, (-1, self.width)))
         for block in self.blocks:
             x = block(x, bias)
-        starts = ops.arange(batch, dtype="int32") * length
-        if self.pooling == "cls":
-            pooled = rows(x, starts)
-        else:
-            pooled = ops.sum(ops.reshape(x, (-1, length, self.width)) * attend[:, :, None], axis=1)
-        norm = ops.sqrt(ops.sum(pooled * pooled, axis=-1, keepdims=True) + 1e-12)
-        return {"vector": pooled / norm, "states": rows(x, picks + starts[:, None])}
+        return x
 
     def _named_weights(self) -> Iterator[tuple[str, Any, bool]]:
         """Each variable with its name in the checkpoint, and whether it is stored transposed."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from drfact.errors import DrFactError
-from drfact.evaluation.metrics import score, summarise
+from drfact.evaluation.metrics import ALL_METRICS, score_record, summarise
 from drfact.text.lines import read_records
 
 
@@ -23,10 +23,14 @@ def compare(first: str | Path, second: str | Path) -> dict[str, Any]:
         sets.setdefault(key[0], []).append(np.subtract(scores, theirs[key]))
     return {
         "sets": [
-            {"name": name, "questions": len(rows), "metrics": summarise([np.array(rows)])}
+            {
+                "name": name,
+                "questions": len(rows),
+                "metrics": summarise([np.array(rows)], ALL_METRICS),
+            }
             for name, rows in sets.items()
         ],
-        "mean": summarise([np.array(rows) for rows in sets.values()]),
+        "mean": summarise([np.array(rows) for rows in sets.values()], ALL_METRICS),
     }
 
 
@@ -35,10 +39,12 @@ def _read(path: Path) -> dict[tuple[str, str], list[float]]:
     scores = {}
     for number, record in read_records(path):
         try:
-            scores[str(record["set"]), str(record["qid"])] = score(record["ranks"])
-        except (KeyError, TypeError, ZeroDivisionError):
+            if record["answers"]:
+                scores[str(record["set"]), str(record["qid"])] = score_record(record)
+        except (KeyError, TypeError, AttributeError, ZeroDivisionError):
             raise DrFactError(
-                f'{path}:{number}: expected "set", "qid" and "ranks". {advice}'
+                f'{path}:{number}: expected "set", "qid", "answers", "predictions" and "ranks". '
+                + advice
             ) from None
     if not scores:
         raise DrFactError(f"Found no result in {path}. {advice}")

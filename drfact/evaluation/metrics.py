@@ -1,12 +1,16 @@
-"""Hit@K, Rec@K and MRR, and bootstrap intervals for their means."""
+"""Hit@K, Rec@K, MRR, exact match and F1, and bootstrap intervals for their means."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
+
+from drfact.text.overlap import exact_match, f1
 
 CUTOFFS = (1, 5, 10, 50, 100)
 DEPTH = max(CUTOFFS)
 METRICS = (*(f"hit@{k}" for k in CUTOFFS), *(f"rec@{k}" for k in CUTOFFS), "mrr")
+ALL_METRICS = (*METRICS, "em", "f1")
 
 _RESAMPLES = 2000
 
@@ -19,6 +23,13 @@ def score(ranks: Sequence[int | None]) -> list[float]:
     return [*(float(n > 0) for n in within), *(n / len(ranks) for n in within), reciprocal]
 
 
+def score_record(record: Mapping[str, Any]) -> list[float]:
+    """`ALL_METRICS` of a question that has an answer, as `evaluate` records it."""
+    best, accepted = next(iter(record["predictions"]), ""), record["answers"]
+    as_text = [float(exact_match(best, accepted)), f1(best, accepted)] if best else [0.0, 0.0]
+    return [*score(record["ranks"]), *as_text]
+
+
 def summarise(
     sets: Sequence[np.ndarray], names: Sequence[str] = METRICS
 ) -> dict[str, dict[str, float]]:
@@ -26,6 +37,8 @@ def summarise(
 
     Sets count equally, and each is resampled by itself.
     """
+    if not (sets := [rows for rows in sets if len(rows)]):
+        return {}
     generator = np.random.default_rng(0)
     draws = [
         [

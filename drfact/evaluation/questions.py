@@ -16,18 +16,32 @@ _QUESTION_FIELDS = ("question", "query", "text")
 
 @dataclass(frozen=True)
 class Question:
-    """`answers` are distinct concept names, if the file has those. `answer` is their wording."""
+    """A question of a file. If it is labelled and has no answer, the documents do not say.
+
+    Attributes:
+        answers: distinct concepts or spellings, any of which is right, if the file lists those.
+        answer: the answer in plain words.
+        gold: the ids of the passages or facts that it needs, if the file has those.
+    """
 
     id: str
     text: str
     answers: tuple[str, ...] = ()
     answer: str = ""
+    gold: tuple[str, ...] = ()
+
+    @property
+    def spellings(self) -> tuple[str, ...]:
+        """All that counts as a right answer."""
+        return self.answers or (self.answer,) * bool(self.answer)
 
     def concepts(self, mentions: Mentions) -> list[int | None]:
         """The right concepts, with None for one that the index lacks.
 
         A wording that is no concept stands for its longest ones that the question does not have.
         """
+        if not self.spellings:
+            return []
         found = [mentions.find(name) for name in self.answers or [self.answer]]
         if self.answers or found != [None]:
             return found
@@ -53,9 +67,11 @@ def read_questions(path: str | Path, *, labelled: bool = True) -> list[Question]
         if not isinstance(names, list):
             names, wording = wording if isinstance(wording, list) else None, names or wording
         wording = str(wording).strip() if type(wording) in (str, int, float) and labelled else ""
-        answers = _answers(names, where) if labelled and (names or not wording) else ()
+        listed = names or (names is None and not wording)  # An empty list says there is no answer.
+        answers = _answers(names, where) if labelled and listed else ()
         require_text(wording, where)
-        questions[given] = Question(given, text, answers, wording or ", ".join(answers))
+        gold = tuple(map(str, gold)) if isinstance(gold := get("gold"), list) else ()
+        questions[given] = Question(given, text, answers, wording or ", ".join(answers), gold)
     if not questions:
         raise DrFactError(f'Found no question in {path}. Expected records with a "question".')
     return list(questions.values())
@@ -69,7 +85,8 @@ def _answers(value: Any, where: str) -> tuple[str, ...]:
     if not names or not all(isinstance(name, str) and name.strip() for name in names):
         raise DrFactError(
             f'{where}: expected "all_answer_concepts" or "answers" to list at least one concept, '
-            'such as ["otter"], or an "answer" in words. Add it, or use `drfact predict`.'
+            'such as ["otter"], or an "answer" in words. Add it, write "answers": [] if the '
+            "documents do not say, or use `drfact predict`."
         )
     return tuple(dict.fromkeys(str(name).strip() for name in names))
 

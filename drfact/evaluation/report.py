@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 
 from drfact.errors import DrFactError
-from drfact.evaluation.metrics import DEPTH, score, summarise
+from drfact.evaluation.answers import is_right, percentage, threshold_figures
+from drfact.evaluation.metrics import ALL_METRICS, DEPTH, score_record, summarise
 from drfact.evaluation.questions import Question, read_questions, set_name
 from drfact.files import replacing
-from drfact.method import Method
+from drfact.index.mentions import Mentions
+from drfact.method import Method, checked_threshold
 from drfact.progress import progress
+from drfact.results import Answer
 from drfact.text.lines import read_records
 
 Record = dict[str, Any]
@@ -22,55 +25,75 @@ Record = dict[str, Any]
 _CHUNK = 256
 
 
-def _rankings(method: Method, questions: list[Question], hops: int | None) -> Iterator[list[str]]:
+def _best_guesses(
+    method: Method, questions: list[Question], hops: int | None
+) -> Iterator[list[Answer]]:
     with progress(None, "answering", "questions", total=len(questions)) as bar:
         for first in range(0, len(questions), _CHUNK):
             texts = [question.text for question in questions[first : first + _CHUNK]]
-            for result in method.ask(texts, top=DEPTH, hops=hops):
-                yield [answer.concept for answer in result.answers]
+            for result in method.ask(texts, top=DEPTH, hops=hops, min_score=0):
+                yield result.answers
             bar.update(len(texts))
 
 
 def evaluate(
-    method: Method, data: str | Path | Sequence[str | Path], *, hops: int | None = None
+    method: Method,
+    data: str | Path | Sequence[str | Path],
+    *,
+    hops: int | None = None,
+    min_score: float | None = None,
 ) -> Record:
     """Score every question, whether or not the corpus mentions its answer.
 
     Returns:
-        `sets`, with each file's name, size, metrics and the percentage of `unreachable`
-        questions; `mean`, the metrics with the sets counted equally; and `questions`.
+        `sets`, `mean` (the metrics, with the sets counted equally) and `questions`. A set has its
+        file's name, its size, the `metrics` of its questions that have an answer, the percentage
+        of those that are `unreachable`, and the figures of `threshold_figures`. Only those
+        depend on `min_score`.
     """
+    least = checked_threshold(min_score, method.min_score) * method.has_threshold
     paths = [data] if isinstance(data, str | Path) else data
     sets = {set_name(path): read_questions(path) for path in paths}
     if len(sets) < len(paths) or not sets:
         raise DrFactError(
             f"Expected question files that differ in folder or name; found {list(map(str, paths))}."
         )
-    mentions = method.index.mentions
     summaries, tables, records = [], [], []
     for name, questions in sets.items():
-        rows = []
-        for question, ranked in zip(questions, _rankings(method, questions, hops), strict=True):
-            rank_of = {concept: rank for rank, concept in enumerate(ranked, 1)}
-            golds = question.concepts(mentions)
-            ranks = [None if g is None else rank_of.get(mentions.names[g]) for g in golds]
-            rows.append(
-                {
-                    "set": name,
-                    "qid": question.id,
-                    "question": question.text,
-                    "answers": question.answers or (question.answer,),
-                    "ranks": ranks,
-                    "reachable": any(gold is not None for gold in golds),
-                    "predictions": ranked,
-                }
-            )
+        guesses = zip(questions, _best_guesses(method, questions, hops), strict=True)
+        rows = [{"set": name} | _record(method.index.mentions, *pair, least) for pair in guesses]
         records += rows
-        tables.append(np.array([score(row["ranks"]) for row in rows]))  # type: ignore[arg-type]
-        unreachable = 100 * sum(not row["reachable"] for row in rows) / len(rows)
-        summary = {"name": name, "questions": len(rows), "unreachable": unreachable}
-        summaries.append(summary | {"metrics": summarise(tables[-1:])})
-    return {"sets": summaries, "mean": summarise(tables), "questions": records}
+        scored = [row for row in rows if row["answers"]]
+        tables.append(np.array(list(map(score_record, scored))))
+        summary = {"name": name, "questions": len(rows), "unanswerable": len(rows) - len(scored)}
+        summary |= {"unreachable": percentage([not row["reachable"] for row in scored])}
+        metrics = summarise(tables[-1:], ALL_METRICS)
+        summaries.append(summary | threshold_figures(rows) | {"metrics": metrics})
+    return {"sets": summaries, "mean": summarise(tables, ALL_METRICS), "questions": records}
+
+
+def _record(mentions: Mentions, question: Question, answers: list[Answer], least: float) -> Record:
+    texts, rank_of = [answer.concept for answer in answers], dict[str, int]()
+    for rank, name in enumerate(_as_concepts(mentions, texts), 1):
+        rank_of.setdefault(name, rank)
+    golds = question.concepts(mentions)
+    return {
+        "qid": question.id,
+        "question": question.text,
+        "answers": question.spellings,
+        "ranks": [None if gold is None else rank_of.get(mentions.names[gold]) for gold in golds],
+        "reachable": any(gold is not None for gold in golds),
+        "predictions": texts,
+        "score": answers[0].score if answers else 0.0,
+        "given": bool(answers) and answers[0].score >= least,
+        "right": bool(answers) and is_right(question.text, texts[0], question.spellings),
+    }
+
+
+def _as_concepts(mentions: Mentions, texts: list[str]) -> list[str]:
+    """The reader's "Otters" is the concept "otter". Text that is no concept stays as it is."""
+    found = map(mentions.find, texts)
+    return [t if at is None else mentions.names[at] for t, at in zip(texts, found, strict=True)]
 
 
 def predict(method: Method, data: str | Path, *, hops: int | None = None) -> list[Record]:
@@ -78,12 +101,13 @@ def predict(method: Method, data: str | Path, *, hops: int | None = None) -> lis
 
     It wants 100 concepts a question, so a shorter ranking is filled with the most frequent.
     """
-    questions = read_questions(data, labelled=False)
-    frequent = method.index.mentions.names[:DEPTH]
-    return [
-        {"qid": question.id, "predictions": list(islice(dict.fromkeys(ranked + frequent), DEPTH))}
-        for question, ranked in zip(questions, _rankings(method, questions, hops), strict=True)
-    ]
+    questions, mentions = read_questions(data, labelled=False), method.index.mentions
+    records = []
+    for question, answers in zip(questions, _best_guesses(method, questions, hops), strict=True):
+        ranked = _as_concepts(mentions, [answer.concept for answer in answers])
+        filled = dict.fromkeys([*ranked, *mentions.names[:DEPTH]])
+        records.append({"qid": question.id, "predictions": list(islice(filled, DEPTH))})
+    return records
 
 
 def check_results_path(path: Path) -> None:

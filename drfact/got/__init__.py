@@ -6,12 +6,12 @@ from drfact.lazy import lazily
 
 if TYPE_CHECKING:
     from drfact.got.evaluation import evaluate as evaluate
+    from drfact.got.explanation import Explanation as Explanation
+    from drfact.got.explanation import explain as explain
+    from drfact.got.explanation import with_facts as with_facts
     from drfact.got.formats import read_problems as read_problems
     from drfact.got.graph import ThoughtGraph as ThoughtGraph
     from drfact.got.problems import Problem as Problem
-    from drfact.got.reader import Explanation as Explanation
-    from drfact.got.reader import explain as explain
-    from drfact.got.reader import with_facts as with_facts
     from drfact.got.reasoner import Reasoner as Reasoner
     from drfact.got.reasoner import Reasoning as Reasoning
     from drfact.got.training import train as train
@@ -24,7 +24,7 @@ __getattr__ = lazily(
         "formats": ["read_problems"],
         "graph": ["ThoughtGraph"],
         "problems": ["Problem"],
-        "reader": ["Explanation", "explain", "with_facts"],
+        "explanation": ["Explanation", "explain", "with_facts"],
         "reasoner": ["Reasoner", "Reasoning"],
         "training": ["train", "unseen"],
     },

@@ -225,12 +225,11 @@ def _write_given(folder: Path, names: list[str], lexicon: Lexicon) -> None:
 
 def _check_language(texts: Sequence[str], lexicon: Lexicon, checkpoint: Checkpoint) -> None:
     """Warn of a corpus in which few words are English, since it will be served less well."""
-    sample = texts[:: max(1, len(texts) // 2000)]
-    words = [word for text in sample for word in lexicon.split(text) if word.plain.isalpha()]
-    if sum(map(mining.Dictionary().known, words)) >= 0.45 * len(words):
+    if mining.is_english(texts.__getitem__, len(texts), lexicon):
         return
     advice = f" For its vectors, use a multilingual encoder: --encoder {MULTILINGUAL_ENCODER}."
     log.warning(
-        "This corpus does not look like English, so its words are matched only as spelled.%s",
+        "This corpus does not look like English, so its words are matched only as spelled, and "
+        "its answers are concepts.%s",
         advice if checkpoint.config["vocab_size"] < 100_000 else "",
     )

@@ -1,6 +1,7 @@
 """An index, opened."""
 
 from copy import copy
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from drfact.index.links import LinkRules
 from drfact.index.mentions import Mentions
 from drfact.index.search import Search
 from drfact.store import Stored, of_one_version
+from drfact.text.mining import is_english
 
 
 class Index:
@@ -56,6 +58,10 @@ class Index:
             self.mention_vectors = Vectors.load(stored.path("mention_vectors"))
             self.mention_search = Search(stored.path("mention_search"))
         self.allowed: np.ndarray | None = None
+
+    @cached_property
+    def is_english(self) -> bool:
+        return is_english(self.facts.indexed, len(self.facts), self.mentions.lexicon)
 
     def within(self, where: Conditions, exclude: Conditions) -> "Index":
         """A view whose searches find only the facts that the filters allow."""

@@ -64,4 +64,4 @@ BASELINES = {
     "reranker": ModelConfig("reranker", hops=1),
 }
 METHODS = ("drfact", "bm25", "dpr", "drkit", "frequency", "no-facts")
-TRAINED_METHODS = ("drfact", "drkit", "frequency", "no-facts", "reranker")
+TRAINED_METHODS = ("drfact", "reader", "drkit", "frequency", "no-facts", "reranker")

@@ -1,8 +1,8 @@
 """Read ranked answers, with their chains, out of a driver's trace."""
 
-from collections.abc import Set
-from itertools import starmap
+from collections.abc import Sequence, Set
 from math import exp
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,23 +32,72 @@ def _ranking(concepts: np.ndarray, scores: np.ndarray, top: int) -> np.ndarray:
     return keys[:size] % room
 
 
-def answers(
-    index: Index, tables: Tables, trace: Trace, row: int, top: int, chains: int = 1
-) -> list[Answer]:
-    places, pairs = ranking(trace, row, top), trace.pairs
-    log_scores, most = np.asarray(trace.scores)[row], min(chains, trace.chains.shape[1])
+class Support(NamedTuple):
+    """A concept of the read-out, and the chains that added most to its `score`.
+
+    Attributes:
+        paths: those chains' places in the trace, each with its share of the score.
+        facts: the first of those chains, from its first fact to its last.
+    """
+
+    concept: int
+    score: float
+    paths: list[tuple[int, float]]
+    facts: tuple[int, ...]
+
+
+def supports(trace: Trace, row: int, top: int, chains: int = 1) -> list[Support]:
+    """The row's `top` concepts, each with up to `chains`."""
+    places, pairs, kept = ranking(trace, row, top), trace.pairs, trace.chains[row]
+    log_scores, most = np.asarray(trace.scores)[row], min(chains, len(kept))
     ranks, paths, shares = _main_chains(
-        pairs, row, trace.chains[row], log_scores, np.asarray(trace.pair_scores)[row], places, most
+        pairs, row, kept, log_scores, np.asarray(trace.pair_scores)[row], places, most
     )
-    found: list[list[tuple[tuple[Step, ...], float]]] = [[] for _ in range(len(places))]
-    steps = chains_of(index, tables, trace, row, paths)
-    for rank, chain in zip(ranks.tolist(), zip(steps, shares.tolist(), strict=True), strict=True):
-        found[rank].append(chain)
+    found: list[list[tuple[int, float]]] = [[] for _ in range(len(places))]
+    for rank, path, share in zip(ranks.tolist(), paths.tolist(), shares.tolist(), strict=True):
+        found[rank].append((path, share))
     concepts, scores = pairs.concepts[row][places].tolist(), log_scores[places].tolist()
     return [
-        Answer(index.mentions.names[concept], exp(score), *first, tuple(starmap(Chain, others)))
-        for concept, score, (first, *others) in zip(concepts, scores, found, strict=True)
+        Support(concept, exp(score), own, facts_of(kept, own[0][0]))
+        for concept, score, own in zip(concepts, scores, found, strict=True)
     ]
+
+
+def facts_of(chains: np.ndarray, path: int) -> tuple[int, ...]:
+    """One of a question's `chains`, from its first fact to its last."""
+    return tuple([fact for fact in chains[path, ::-1].tolist() if fact >= 0])
+
+
+def answers(
+    index: Index, tables: Tables, trace: Trace, row: int, found: Sequence[Support]
+) -> list[Answer]:
+    paths = np.array([path for support in found for path, _ in support.paths], np.int32)
+    steps, results = iter(chains_of(index, tables, trace, row, paths)), []
+    place_in = _Places(index)
+    for concept, score, own, facts in found:
+        first, *others = (Chain(next(steps), share) for _, share in own)
+        name, place = index.mentions.names[concept], place_in(facts[-1], concept)
+        results.append(Answer(name, score, first.chain, first.share, tuple(others), *place))
+    return results
+
+
+class _Places:
+    """Where a fact's text mentions a concept. Answers often share their fact."""
+
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        self._known: dict[int, dict[int, list[int]]] = {}
+
+    def __call__(self, fact: int, concept: int) -> Sequence[int]:
+        """The start and the end, or nothing if the mention is in the fact's title."""
+        if fact not in self._known:
+            facts, mentions = self._index.facts, self._index.mentions
+            indexed = facts.indexed(fact)
+            places = mentions.characters(fact, indexed) - (len(indexed) - len(facts.texts[fact]))
+            concepts = mentions.concepts.row(fact).tolist()
+            self._known[fact] = dict(zip(concepts, places.tolist(), strict=True))
+        place = self._known[fact][concept]
+        return place if place[0] >= 0 else ()
 
 
 @compiled

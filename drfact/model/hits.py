@@ -24,15 +24,15 @@ def hits(
     index: Index, tables: Tables, walk: Walk, row: int, top: int, passages: bool = False
 ) -> list[Hit]:
     """Each fact, or each passage, once."""
-    chosen = list(_choose(index.facts, walk, row, top, passages))[:top]
+    chosen = list(choose_hits(index.facts, walk, row, top, passages))[:top]
     chains = chains_of(index, tables, walk, row, np.array([c[0] for c in chosen], np.int32))
     return [
-        _hit(index.facts, fact, score, chain[:length], passages)
+        _hit(index, fact, score, chain[:length], passages)
         for (_, length, fact, score), chain in zip(chosen, chains, strict=True)
     ]
 
 
-def _choose(
+def choose_hits(
     facts: Facts, walk: Walk, row: int, top: int, passages: bool
 ) -> Iterator[tuple[int, int, int, float]]:
     """Each hit's path, its place in that chain from 1, its fact and its score."""
@@ -71,8 +71,12 @@ def _choose(
                 words[:, taken] = 0
 
 
-def _hit(facts: Facts, row: int, score: float, chain: tuple[Step, ...], passage: bool) -> Hit:
-    rows = facts.passage_rows(row) if passage else [row]
+def _hit(index: Index, row: int, score: float, chain: tuple[Step, ...], passage: bool) -> Hit:
+    """A passage is given without the facts that a filter hides."""
+    facts, allowed = index.facts, index.allowed
+    rows = (
+        [r for r in facts.passage_rows(row) if allowed is None or allowed[r]] if passage else [row]
+    )
     fact, text = facts[rows[0]], " ".join(facts.texts[at] for at in rows)
     details = fact.source, fact.title, fact.page, fact.line, fact.metadata
     return Hit((passage and fact.passage) or fact.id, text, score, chain, *details)

@@ -39,6 +39,28 @@ class Heads(keras.Model):
         self.read_out = make("ReadOut")
         self.built = True
 
+    def adopt(self, other: "Heads", *, scorers_only: bool = False) -> None:
+        """Take another's weights. Hops that it lacks, and layers of other shapes, stay as they are.
+
+        Args:
+            scorers_only: take only what does not depend on the encoder, which is how the first
+                facts and the followers are scored from their named features.
+        """
+        ours, theirs = ([h.query, h.start, h.read_out, *h.follows] for h in (self, other))
+        for stage, source in zip(ours, theirs, strict=False):
+            if not scorers_only:
+                _copy_weights(source, stage)
+            elif stage not in (self.query, self.read_out):
+                _copy_weights(source.scorer, stage.scorer)
+                context = stage.scorer.conditioner.kernel  # It reads the encoder's vector.
+                context.assign(0 * context)
+
+
+def _copy_weights(source: Any, target: Any) -> None:
+    """If both layers exist, and have weights of the same shapes."""
+    if source and target and [w.shape for w in source.weights] == [w.shape for w in target.weights]:
+        target.set_weights(source.get_weights())
+
 
 class DrFactModel(keras.Model):
     """Stages are pure functions of fixed-size beams. A `Driver` searches between them."""
@@ -64,17 +86,9 @@ class DrFactModel(keras.Model):
             ) from error
 
     def adopt(self, other: "DrFactModel") -> None:
-        """Take the weights of a model of the same preset.
-
-        Hops that it lacks, and layers with weights of other shapes, stay as they are.
-        """
-        ours, theirs = (
-            [m.encoder, m.heads.query, m.heads.start, m.heads.read_out, *m.heads.follows]
-            for m in (self, other)
-        )
-        for stage, source in zip(ours, theirs, strict=False):
-            if stage and [w.shape for w in stage.weights] == [w.shape for w in source.weights]:
-                stage.set_weights(source.get_weights())
+        """Take the weights of a model of the same preset, as far as they fit."""
+        _copy_weights(other.encoder, self.encoder)
+        self.heads.adopt(other.heads)
 
     def stage(self, name: str, hop: int = 0) -> Callable[..., Tensors]:
         """The stage `query`, `start` or `read_out`, or a hop's `aim` or `follow`."""

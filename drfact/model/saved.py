@@ -1,7 +1,7 @@
-"""A model's settings and weights on disk, or those of a preset that was never trained."""
+"""A model's settings and weights: on disk, in the package, or those of an untrained preset."""
 
 import shutil
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,12 +16,19 @@ from drfact.index.arrays import load, save
 from drfact.index.index import Index
 from drfact.model.config import ModelConfig
 from drfact.model.layers import check_layers
+from drfact.model.shipped import HEADS, Shipped, shipped
 from drfact.store import Stored
 
 if TYPE_CHECKING:
     from drfact.model.network import DrFactModel
+    from drfact.reader.saved import ReaderWeights
 
-_HEADS = "heads.weights.h5"
+UNTRAINED = "untrained"  # In place of a model's folder.
+
+
+def means_untrained(model: str | Path | None) -> bool:
+    """Whether a model's name asks for no learned weights. A folder of that name comes first."""
+    return str(model) == UNTRAINED and not Path(UNTRAINED).exists()
 
 
 def method_of(stored: Stored) -> str:
@@ -44,9 +51,12 @@ class SavedModel:
     """Opening one loads neither TensorFlow nor any weight.
 
     Attributes:
-        key: names the heads' weights. It is empty for an untrained model, which has no `heads`.
+        key: names the heads' weights. It is empty for an untrained model.
         added_links: int64 (links, 2), hashes of the facts' texts, so they hold in any index.
         layers: the caller's file of layers that replace the preset's.
+        shipped: the package's weights, for a model that has those in place of `heads`.
+        whole: whether all of those fit the index's encoder.
+        reader: the folder of the reader that was trained with it, if one was.
     """
 
     config: ModelConfig
@@ -56,12 +66,23 @@ class SavedModel:
     heads: Path | None = None
     added_links: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), np.int64))
     layers: Path | None = None
+    shipped: Shipped | None = None
+    whole: bool = False
+    reader: Path | None = None
 
     @classmethod
     def untrained(
         cls, index: Index, config: ModelConfig, layers: str | Path | None = None
     ) -> "SavedModel":
         return cls(config, index.checkpoint, index.encoder_fingerprint, layers=check_layers(layers))
+
+    @classmethod
+    def of_package(cls, index: Index) -> "SavedModel":
+        """The `default` preset with the weights that come with the package."""
+        weights = shipped()
+        whole = index.space == weights.encoder_fingerprint
+        model = cls.untrained(index, weights.config)
+        return replace(model, key=digest(weights.key, whole), shipped=weights, whole=whole)
 
     @classmethod
     def open(
@@ -90,9 +111,10 @@ class SavedModel:
         return cls(
             ModelConfig(**settings["model"]),
             Checkpoint(weights / "encoder"),
-            *(key, key, weights / _HEADS),
+            *(key, key, weights / HEADS),
             load(weights, "added_links"),
             check_layers(layers),
+            reader=stored.path("reader") if "reader" in stored.parts else None,
         )
 
     @property
@@ -103,9 +125,14 @@ class SavedModel:
         return Encoder(self.checkpoint, self.encoder_key)
 
     def network(self) -> "DrFactModel":
-        from drfact.model.network import DrFactModel
+        from drfact.model.network import DrFactModel, Heads
 
-        return DrFactModel(self.config, self.checkpoint, self.heads, self.layers)
+        network = DrFactModel(self.config, self.checkpoint, self.heads, self.layers)
+        if self.shipped:
+            learned = Heads(self.shipped.config, self.shipped.width, None)
+            learned.load_weights(self.shipped.heads)
+            network.heads.adopt(learned, scorers_only=not self.whole)
+        return network
 
 
 def publish_model(
@@ -114,16 +141,19 @@ def publish_model(
     model: SavedModel,
     index: Index,
     training: dict[str, Any],
+    reader: "ReaderWeights | None" = None,
 ) -> None:
     """Publish `model` with the weights of `network`. `training` records and names the run."""
 
     def write(folder: Path) -> None:
         shutil.rmtree(folder / "encoder", ignore_errors=True)
         network.encoder.save_to(folder / "encoder")
-        network.heads.save_weights(folder / _HEADS)
+        network.heads.save_weights(folder / HEADS)
         save(folder, added_links=model.added_links)
 
     draft.part("weights", training, write)
+    if reader:
+        draft.part("reader", reader.key, reader.save)
     settings = {
         "method": model.config.method,
         "model": asdict(model.config),

@@ -49,6 +49,10 @@ class Ask(Query):
     model_config = ConfigDict(json_schema_extra={"examples": [{"question": "What do otters eat?"}]})
 
     chains: int = Field(1, ge=1, le=20, description="The most chains for an answer.")
+    min_score: float | None = Field(
+        None, ge=0, le=1, description="What the best answer must score. 0 gives the best guess."
+    )
+    reader: bool | None = Field(None, description="False ranks concepts, without the reader.")
 
 
 class Search(Query):
@@ -78,8 +82,12 @@ class Health(BaseModel):
 
 
 def create_app(
-    live: LiveEngine, token: str | None = None, reasoner: Reasoner | None = None
+    live: LiveEngine,
+    token: str | None = None,
+    reasoner: Reasoner | None = None,
+    min_score: float | None = None,
 ) -> FastAPI:
+    """`min_score` is for requests that state none."""
     registry = prometheus.CollectorRegistry()
     prometheus.ProcessCollector(registry=registry)
     options: dict[str, Any] = {"namespace": "drfact", "registry": registry}
@@ -112,13 +120,17 @@ def create_app(
     app.add_middleware(Guard, token=token, private=("/ask", "/search", "/explain", "/metrics"))
     private = [Depends(HTTPBearer(auto_error=False))] if token else []  # For the OpenAPI page.
 
+    def with_threshold(query: Ask) -> dict[str, Any]:
+        return query.model_dump() | ({"min_score": min_score} if query.min_score is None else {})
+
     async def answer(method: str, query: Query) -> tuple[list[str], list[Any]]:
         start, given = time.perf_counter(), query.question
         if isinstance(given, str):
             texts = [check_question(given)]
         else:
             texts = [check_question(text, f"question {n}") for n, text in enumerate(given, 1)]
-        settings = query.model_dump(exclude={"question"})
+        settings = with_threshold(query) if isinstance(query, Ask) else query.model_dump()
+        del settings["question"]
         if len(texts) * query.top * settings.get("chains", 1) > MAX_RESULTS:
             raise DrFactError(f"Expected at most {MAX_RESULTS:,} results. Ask for fewer at once.")
         results = await batcher.answer(method, texts, settings)
@@ -127,7 +139,7 @@ def create_app(
 
     @app.post("/ask", dependencies=private)
     async def ask(query: Ask) -> Result | list[Result]:
-        """Rank concepts, each with its chain."""
+        """Answers, each with its chain. If none is found, the nearest passages."""
         _, results = await answer("ask", query)
         return results[0] if isinstance(query.question, str) else results
 
@@ -146,7 +158,7 @@ def create_app(
             """As /ask, with the reasoner's answer, rationale, facts and thought graph."""
             with seconds.labels("explain").time():
                 async with one_at_a_time:
-                    given = query.model_dump()
+                    given = with_threshold(query)
                     return await asyncio.to_thread(explain, live.engine, reasoner, **given)
 
     @app.get("/health")

@@ -18,8 +18,10 @@ POLL_SECONDS = 0.5
 class LiveEngine:
     """`engine` is the newest version that opened. Work under way keeps the one it began with."""
 
-    def __init__(self, index: Path, model: Path | None, layers: Path | None) -> None:
-        self._open = lambda: Engine(index, model, layers=layers)
+    def __init__(
+        self, index: Path, model: Path | None, layers: Path | None, reader: bool | None = None
+    ) -> None:
+        self._open = lambda: Engine(index, model, layers=layers, reader=reader)
         self._folders = [folder for folder in (index, model) if folder]
         self._stamps = list(map(stamp, self._folders))
         self.engine = self._open()

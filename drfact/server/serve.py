@@ -9,6 +9,7 @@ import uvicorn
 
 from drfact.errors import DrFactError
 from drfact.got import Problem, Reasoner
+from drfact.method import checked_threshold
 from drfact.server.app import create_app
 from drfact.server.guard import is_loopback
 from drfact.server.live import LiveEngine
@@ -29,10 +30,13 @@ def serve(
     host: str,
     port: int,
     reasoner: Reasoner | None = None,
+    reader: bool | None = None,
+    min_score: float | None = None,
 ) -> None:
     """Print the page's address once questions can be answered, and serve until interrupted."""
     token, six = choose_token(host), ":" in host
-    live = LiveEngine(index, model, layers)
+    checked_threshold(min_score, 0)
+    live = LiveEngine(index, model, layers, reader)
     if reasoner:
         reasoner.ask(Problem("What is first?", ("this", "that")))  # Loads, and exports if need be.
     try:
@@ -49,6 +53,6 @@ def serve(
         address = f"http://{f'[{host}]' if six else host}:{listener.getsockname()[1]}/"
         print(f"{address}#token={token}" if made else address, flush=True)
         config = uvicorn.Config(
-            create_app(live, token, reasoner), log_level="warning", access_log=False
+            create_app(live, token, reasoner, min_score), log_level="warning", access_log=False
         )
         uvicorn.Server(config).run([listener])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from drfact.errors import DrFactError
 from drfact.progress import log, progress
-from drfact.text.documents import READERS, document_passages
+from drfact.text.documents import PARSERS, document_passages
 from drfact.text.lines import MAX_DEPTH, file_kind, parse_json, read_lines, require_text
 from drfact.text.passages import Fact, Passage, facts_of
 from drfact.text.records import RECORD_KINDS, record_passages
@@ -85,7 +85,7 @@ def file_facts(path: Path, name: str, split: bool) -> Iterator[tuple[str, Fact]]
         raise DrFactError(f"{path} is a link to a folder, or may not be read. Name it by itself.")
     if kind in RECORD_KINDS:
         passages = record_passages(path, name)
-    elif kind in READERS:
+    elif kind in PARSERS:
         passages = document_passages(path, name, split=split)
     else:
         raise DrFactError(

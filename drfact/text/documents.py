@@ -76,7 +76,7 @@ def _docx_blocks(path: Path) -> Iterator[Block]:
             items = list(docx.Document(file).iter_inner_content())
     except (OSError, DrFactError):
         raise
-    except Exception as error:  # The zip, XML and package readers each raise their own.
+    except Exception as error:  # The zip, XML and package parsers each raise their own.
         raise DrFactError(
             f"{path}: expected a Word document with no password ({error}). Save it again as .docx."
         ) from None
@@ -94,7 +94,7 @@ def _cell(cell: Any) -> str:
     return " ".join([cell.text, *inner])
 
 
-READERS: dict[str, Callable[[Path], Iterable[Block]]] = {
+PARSERS: dict[str, Callable[[Path], Iterable[Block]]] = {
     **dict.fromkeys((".txt", ".text", ""), _text_blocks),
     **dict.fromkeys((".md", ".markdown"), markdown_blocks),
     **dict.fromkeys((".html", ".htm", ".xhtml"), html_blocks),
@@ -105,7 +105,7 @@ READERS: dict[str, Callable[[Path], Iterable[Block]]] = {
 
 def document_passages(path: Path, name: str, *, split: bool = True) -> Iterator[Passage]:
     """A passage for each paragraph, item and row, under the headings that stand over it."""
-    read = READERS[file_kind(path)]
+    read = PARSERS[file_kind(path)]
     if read is _text_blocks and not split:
         yield from (Passage(f"{name}:{n}", text, name, line=n) for n, text in read_lines(path))
         return

@@ -2,7 +2,7 @@
 
 import importlib.util
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -128,6 +128,13 @@ def _phrases(
                 spelling = spelling.lower()
             spellings[key, spelling] += 1
     return evidence, spellings
+
+
+def is_english(text_of: Callable[[int], str], count: int, lexicon: Lexicon) -> bool:
+    """Whether the dictionary has enough words of a sample of `count` texts."""
+    sample = map(text_of, range(0, count, max(1, count // 300)))
+    words = [word for text in sample for word in lexicon.split(text) if word.plain.isalpha()]
+    return sum(map(Dictionary().known, words)) >= 0.45 * len(words)
 
 
 class Dictionary:

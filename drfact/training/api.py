@@ -12,22 +12,27 @@ from drfact.baselines.methods import open_method
 from drfact.baselines.reranker import Reranker
 from drfact.drafts import Draft, check_writable, drafting
 from drfact.encoding.checkpoint import Checkpoint
+from drfact.engine import Engine
 from drfact.errors import DrFactError, choose
+from drfact.evaluation.questions import Question
 from drfact.files import write_json
 from drfact.index.index import Index
 from drfact.model.config import BASELINES, TO_TRAIN, TRAINED_METHODS, ModelConfig
-from drfact.model.saved import SavedModel, method_of
+from drfact.model.saved import SavedModel, means_untrained, method_of, publish_model
+from drfact.reader.saved import ReaderWeights
 from drfact.settings import merged
 from drfact.store import Stored
 from drfact.training.cloze import cloze_examples
 from drfact.training.config import (
-    BASELINE_TRAINING,
+    METHOD_TRAINING,
     PRETRAIN,
     PRETRAIN_SETTINGS,
+    READER_SETTINGS,
     TRAIN_PRESETS,
     TrainConfig,
 )
-from drfact.training.data import Example, Paths, load_examples
+from drfact.training.data import Example, Paths, load_examples, load_questions, split
+from drfact.training.lessons import lessons_of
 
 
 def _listed(paths: str | Path | Paths) -> Paths:
@@ -54,21 +59,27 @@ def train_model(
         data: files of questions with answers. With none, it learns from the corpus alone.
         method: one of `TRAINED_METHODS`. The default is that of `init`, or else "drfact".
         exclude: files of questions that must not be learned, such as a test set.
-        init: a trained model to start from, such as one that learned from the corpus alone.
+        init: a trained model to start from, or "untrained". Without it, the `default` preset and
+            the reader start from the weights that come with the package.
         layers: a Python file whose `Follow` or `ReadOut` replaces the preset's. It is run.
-        base: for a re-ranker, the model whose answers it learns from. Else the index's preset.
+        base: for a re-ranker, the model whose answers it learns from. Else the index's default.
         encoder: for a re-ranker, a Hub id or a folder to start from. Else the index's encoder.
         config: a TOML file of settings.
         settings: fields of `ModelConfig` and `TrainConfig`, which override the file's.
     """
     check_writable(out := Path(out), "model")
     opened = Index(index)
-    stored = Stored.open(init, "model") if init else None
+    stored = Stored.open(init, "model") if init and not means_untrained(init) else None
     method = choose(
         "method", method or (method_of(stored) if stored else "drfact"), TRAINED_METHODS
     )
     given = {"init": init, "layers": layers, "base": base, "encoder": encoder, "data": data}
     _check_options(method, given)
+    if method == "reader":
+        run = replace(METHOD_TRAINING[method], **merged(config, settings, READER_SETTINGS))
+        return _train_reader(
+            opened, load_questions(_listed(data), _listed(exclude)), out, init, run
+        )
     known = [field.name for kind in (ModelConfig, TrainConfig) for field in fields(kind)]
     settings = merged(config, settings, known)
     first = None
@@ -77,6 +88,8 @@ def train_model(
         first = SavedModel.open(stored.folder, opened, method, own)
     model, run = _configured(method, opened, first, settings)
     start = SavedModel.untrained(opened, model, layers)
+    if not init and model.preset == "default":
+        first = SavedModel.of_package(opened)
     if method == "drkit":
         require_mention_vectors(opened)
     if encoder or (first and method == "reranker"):
@@ -112,6 +125,29 @@ def train_model(
     return figures
 
 
+def _train_reader(
+    index: Index, questions: list[Question], out: Path, init: str | Path | None, config: TrainConfig
+) -> dict[str, float]:
+    """The new model searches as `init` does, and has a reader of its own."""
+    engine = Engine(index, init, reader=True)
+    start = ReaderWeights.untrained() if means_untrained(init) else engine.reader.weights
+    lessons = lessons_of(engine, questions)
+    lessons, held_out = split(lessons, [lesson.text for lesson in lessons], config.validation)
+    if not any(lesson.answers for lesson in lessons):
+        raise DrFactError(
+            "No question is left for the reader to learn from. Each needs an answer as the "
+            "documents spell it, must not compare two things, and must not be held out."
+        )
+    with drafting(out, "model") as draft:
+        from drfact.training.reading import trained_reader
+
+        with trained_reader(start, lessons, held_out, config, out) as (reader, figures):
+            run = config.identity(engine.model.key, reader.key) | {"validated": figures}
+            publish_model(draft, engine.model.network(), engine.model, index, run, reader)
+    Engine(index, out).warm()
+    return figures
+
+
 def _check_options(method: str, given: dict[str, Any]) -> None:
     barred = {"layers": method != "drfact", "init": method == "frequency"}
     barred |= dict.fromkeys(("base", "encoder"), method != "reranker")
@@ -120,7 +156,7 @@ def _check_options(method: str, given: dict[str, Any]) -> None:
             raise DrFactError(f"--method {method} has no use for --{name}. Leave it out.")
     if given["init"] and given["encoder"]:
         raise DrFactError("The model of --init brings its encoder. Leave out --encoder.")
-    if method in ("frequency", "reranker") and not given["data"]:
+    if method in ("frequency", "reader", "reranker") and not given["data"]:
         raise DrFactError(f"--method {method} learns from questions with answers. Pass --data.")
 
 
@@ -131,7 +167,7 @@ def _configured(
         preset = str(settings.get("preset", init.config.preset if init else index.preset))
         model, run = TO_TRAIN[choose("preset", preset, TO_TRAIN)], TRAIN_PRESETS[preset]
     else:
-        model, run = BASELINES.get(method, ModelConfig()), BASELINE_TRAINING[method]
+        model, run = BASELINES.get(method, ModelConfig()), METHOD_TRAINING[method]
         for name in ("preset",) if method == "drkit" else ("preset", "hops"):
             if name in settings:
                 raise DrFactError(f"--method {method} has no use for --{name}. Leave it out.")

@@ -46,7 +46,7 @@ TRAIN_PRESETS = {
         add_links=True,
     ),
 }
-BASELINE_TRAINING = {
+METHOD_TRAINING = {
     "drkit": replace(
         TRAIN_PRESETS["paper"],
         learning_rate=3e-4,
@@ -56,10 +56,10 @@ BASELINE_TRAINING = {
     ),
     "frequency": TrainConfig(validation=0.0),
     "no-facts": TrainConfig(encoder_learning_rate=2e-4),
+    "reader": TrainConfig(epochs=1, batch_size=8, learning_rate=6e-4, validation=0.2),
     "reranker": TrainConfig(epochs=1, batch_size=16, learning_rate=3e-4),
 }
 PRETRAIN = TrainConfig(epochs=1)
-PRETRAIN_SETTINGS = (
-    *("epochs", "batch_size", "encoder_learning_rate"),
-    *("validation", "seed", "mixed_precision", "checkpoint_seconds"),
-)
+_ANY_RUN = ("epochs", "batch_size", "validation", "seed", "mixed_precision", "checkpoint_seconds")
+PRETRAIN_SETTINGS = (*_ANY_RUN, "encoder_learning_rate")
+READER_SETTINGS = (*_ANY_RUN, "learning_rate")

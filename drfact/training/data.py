@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from drfact.index.index import Index
 from drfact.progress import log
 
 Paths = Sequence[str | Path]
+Item = TypeVar("Item")
 
 _HINT = re.compile(r"\([^()]*___[^()]*\)")
 
@@ -36,32 +38,41 @@ def _wording(text: str) -> str:
     return " ".join(re.findall(r"\w+", _HINT.sub("", text).casefold()))
 
 
-def load_examples(
-    index: Index, data: Paths, exclude: Paths, validation: float
-) -> tuple[list[Example], list[Example]]:
-    """The training and the validation questions.
-
-    Those that repeat a question of `exclude`, or of an OpenCSR dev file beside their own, are
-    dropped. The split does not depend on the seed.
-    """
+def load_questions(data: Paths, exclude: Paths) -> list[Question]:
+    """Without those that repeat one of `exclude`, or of an OpenCSR dev file beside their own."""
     questions = [question for path in data for question in read_questions(path)]
     opencsr = [Path(path).parent for path in data if Path(path).name.startswith("linked_train.")]
     held = [*exclude, *(dev for folder in opencsr for dev in folder.glob("linked_dev.jsonl*"))]
     taken = {_wording(q.text) for path in held for q in read_questions(path, labelled=False)}
     fresh = [question for question in questions if _wording(question.text) not in taken]
-    examples = [example for question in fresh if (example := _example(index, question))]
     log.info(
-        "Of %d questions, %d repeat a held-out one and %d have no answer in the index.",
-        *(len(questions), len(questions) - len(fresh), len(fresh) - len(examples)),
+        "Of %d questions, %d repeat a held-out one.", len(questions), len(questions) - len(fresh)
     )
-    aside = _set_aside([_wording(example.text) for example in examples], validation)
-    train = [example for example, out in zip(examples, aside, strict=True) if not out]
+    return fresh
+
+
+def load_examples(
+    index: Index, data: Paths, exclude: Paths, validation: float
+) -> tuple[list[Example], list[Example]]:
+    """The training and the validation questions."""
+    questions = load_questions(data, exclude)
+    examples = [example for question in questions if (example := _example(index, question))]
+    log.info("%d have no answer in the index.", len(questions) - len(examples))
+    train, held_out = split(examples, [example.text for example in examples], validation)
     if not train:
         raise DrFactError(
             f"No question of {', '.join(map(str, data))} is left to learn from. Each needs an "
             "answer that is a concept of the index, and must not be held out."
         )
-    return train, [example for example, out in zip(examples, aside, strict=True) if out]
+    return train, held_out
+
+
+def split(
+    items: Sequence[Item], texts: Sequence[str], share: float
+) -> tuple[list[Item], list[Item]]:
+    """Those to learn, and the `share` that is set aside, by their questions and with no seed."""
+    marked = list(zip(items, _set_aside(list(map(_wording, texts)), share), strict=True))
+    return [item for item, out in marked if not out], [item for item, out in marked if out]
 
 
 def _set_aside(wordings: list[str], share: float) -> list[bool]:

@@ -33,12 +33,14 @@ class Task:
         epochs: each a list of batches. A run is a function of these and the first weights.
         losses: a batch's losses by name. Their sum is minimised.
         validate: figures by name. The epoch with the highest `mrr` is kept, or else the last.
+        signature: of a batch, if `losses` needs only its tensors. A step is then one graph.
     """
 
     groups: Sequence[tuple[Sequence[Any], float]]
     epochs: Sequence[Sequence[Any]]
     losses: Callable[[Any], dict[str, Tensor]]
     validate: Callable[[], dict[str, float]]
+    signature: Any = None
 
 
 class Optimiser:
@@ -61,22 +63,23 @@ class Optimiser:
         self.state = self.weights + [
             v for optimiser, _ in self._groups for v in optimiser.variables
         ]
-        self._compiled = tf.function(
-            self._apply, jit_compile=steps >= COMPILE_FROM, autograph=False
-        )
+        self.apply = tf.function(self._apply, jit_compile=steps >= COMPILE_FROM, autograph=False)
 
-    def step(self, losses: Callable[[], dict[str, Tensor]]) -> tuple[dict[str, Tensor], Tensor]:
-        """Lower the sum of the losses. Returns them, and the gradient's norm."""
+    def gradients(
+        self, losses: Callable[[Any], dict[str, Tensor]], batch: Any
+    ) -> tuple[dict[str, Tensor], list[Tensor]]:
+        """A batch's losses, and the gradients of their sum, which are for `apply`."""
         weights = [variable.value for variable in self.weights]
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(weights)
-            found = losses()
+            found = losses(batch)
             total = tf.add_n(list(found.values()))
         gradients = tape.gradient(total, weights, unconnected_gradients="zero")
         # A table's gradient is sparse, with a size that would be compiled anew for each batch.
-        return found, self._compiled(list(map(tf.convert_to_tensor, gradients)))
+        return found, list(map(tf.convert_to_tensor, gradients))
 
     def _apply(self, gradients: list[Tensor]) -> Tensor:
+        """Take a step, and return the gradients' norm."""
         clipped, norm = tf.clip_by_global_norm(gradients, 1.0)
         for optimiser, variables in self._groups:
             optimiser.apply(clipped[: len(variables)], variables)
@@ -102,12 +105,15 @@ def _fit(task: Task, seconds: float, checkpoint: Path, logs: Path) -> dict[str, 
     plan = [(n, batch) for n, epoch in enumerate(task.epochs, 1) for batch in epoch]
     optimiser = Optimiser(task.groups, len(plan))
     done, figures, best = _resume(checkpoint, optimiser)
+    measure = partial(optimiser.gradients, task.losses)
+    if task.signature:
+        measure = tf.function(measure, [task.signature], autograph=False)
     record, saved = _Log(logs), time.monotonic()
     steps = progress(range(done, len(plan)), "training", "steps", initial=done, total=len(plan))
     for step in steps:
         epoch, batch = plan[step]
-        losses, norm = optimiser.step(partial(task.losses, batch))
-        if not np.isfinite(norm):
+        losses, gradients = measure(batch)
+        if not np.isfinite(optimiser.apply(gradients)):
             raise DrFactError(f"Training diverged at step {step + 1}. Lower the learning rates.")
         if step % _LOG_EVERY == 0:
             record(step, "loss", losses)
@@ -135,7 +141,7 @@ def _resume(path: Path, optimiser: Optimiser) -> tuple[int, dict[str, float], li
         with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
             done, figures = json.loads(str(stored["progress"]))
             arrays = [stored[f"arr_{number}"] for number in range(len(stored.files) - 1)]
-    except Exception as error:  # The archive has checksums, and each of its readers its own errors.
+    except Exception as error:  # The archive has checksums, and each of its parsers its own errors.
         log.warning("%s is damaged (%s), so training starts over.", path, error)
         return 0, {}, []
     for variable, value in zip(optimiser.state, arrays, strict=False):

@@ -35,7 +35,7 @@ def find_choices(base: Method, examples: Sequence[Example], depth: int) -> list[
     for first in progress(range(0, len(examples), _CHUNK), "candidates", "blocks"):
         block = examples[first : first + _CHUNK]
         for example, result in zip(
-            block, base.ask([e.text for e in block], top=depth), strict=True
+            block, base.rank_concepts([e.text for e in block], depth, None), strict=True
         ):
             wanted = {names[concept] for concept in example.concepts}
             right = np.array([answer.concept in wanted for answer in result.answers])

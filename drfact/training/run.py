@@ -17,6 +17,7 @@ from drfact.model.network import DrFactModel
 from drfact.model.questions import Prepared, prepare
 from drfact.model.saved import SavedModel, publish_model
 from drfact.model.tensorflow_backend import TensorFlowBackend
+from drfact.reader.saved import ReaderWeights
 from drfact.training.config import TrainConfig
 from drfact.training.data import Example, batches
 from drfact.training.loop import COMPILE_FROM, Task, fit
@@ -113,7 +114,11 @@ class Run:
         )
         with fit(task, config.checkpoint_seconds, self.draft.folder, run) as figures:
             finish(figures)
-            publish_model(self.draft, network, start, self.index, run | {"validated": figures})
+            reader = (
+                ReaderWeights.load(self.init.reader) if self.init and self.init.reader else None
+            )
+            run |= {"validated": figures}
+            publish_model(self.draft, network, start, self.index, run, reader)
         return figures
 
 

@@ -101,7 +101,7 @@ def _one_size(setup: Setup, size: int) -> dict:
     recall = _match_recall(engine, graph, in_int8(questions))
     systems = {
         "ours": partial(engine.ask, hops=HOPS),
-        "ours_untrained": partial(Engine(engine.index).ask, hops=HOPS),
+        "ours_untrained": partial(Engine(engine.index, "untrained").ask, hops=HOPS),
         "peer": partial(_threaded, peer.Retriever(model.encode, graph, texts)),
         "peer_on_our_runtime": partial(_threaded, peer.Retriever(in_int8, graph, texts)),
     }

@@ -1,4 +1,4 @@
-"""Every command, and the Python API, on the demo's 251 facts."""
+"""Every command, and the Python API, on the demo's 251 facts, without the reader."""
 
 import json
 import tempfile
@@ -20,13 +20,13 @@ def _round(folder: Path) -> dict[str, float]:
     commands = [
         ("--help",),
         ("index", DEMO / "demo.txt", "--out", index[1]),
-        ("ask", QUESTION, *index),
+        ("ask", QUESTION, *index, "--no-reader"),
         ("search", QUESTION, *index),
         ("add", extra, *index),
         ("remove", "--source", extra.name, *index),
         ("compact", *index),
-        ("evaluate", *index, *data, "--out", scored),
-        ("predict", *index, *data, "--out", folder / "predicted.jsonl"),
+        ("evaluate", *index, *data, "--no-reader", "--out", scored),
+        ("predict", *index, *data, "--no-reader", "--out", folder / "predicted.jsonl"),
         ("compare", scored, scored),
         ("train", *index, *data, "--out", folder / "model"),
     ]
@@ -39,7 +39,10 @@ def commands(_: Setup) -> dict:
         with tempfile.TemporaryDirectory() as name:
             figures, index = _round(Path(name)), Path(name) / "index"
             figures["drfact.Engine(...)"] = seconds(drfact.Engine, index)
-            engine, lines = drfact.Engine(index), (DEMO / "demo-questions.jsonl").read_text()
+            engine, lines = (
+                drfact.Engine(index, reader=False),
+                (DEMO / "demo-questions.jsonl").read_text(),
+            )
             asked = [json.loads(line)["question"] for line in lines.splitlines()]
             for method in (engine.ask, engine.search):
                 times = [seconds(method, question) for question in asked]

@@ -67,11 +67,13 @@ def training(setup: Setup) -> dict:
     adam = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], 1e-5, fused=True)
 
     def ours(rows: np.ndarray) -> None:
-        float(whole.step(lambda: losses(driver, [items[row] for row in rows], config))[1])
+        batch = [items[row] for row in rows]
+        float(whole.apply(whole.gradients(lambda own: losses(driver, own, config), batch)[1]))
 
     def our_encoder(rows: np.ndarray) -> None:
         batch = [questions[row] for row in rows]
-        float(bare.step(lambda: {"any": ops.mean(driver.encode(batch)["vector"])})[1])
+        found = bare.gradients(lambda own: {"any": ops.mean(driver.encode(own)["vector"])}, batch)
+        float(bare.apply(found[1]))
 
     def theirs(rows: np.ndarray, half: bool) -> None:
         tokens = model.tokenizer(

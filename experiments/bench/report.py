@@ -89,7 +89,7 @@ def sections(figures: dict) -> Iterator[str]:
     )
     yield "## Small inputs\n"
     rows = ([f"`{name}`", number(1000 * took)] for name, took in figures["commands"].items())
-    yield table(["on the demo's 251 facts", "ms"], rows)
+    yield table(["on the demo's 251 facts, without the reader", "ms"], rows)
 
 
 def plot(figures: dict, path: Path) -> None:

@@ -39,16 +39,16 @@ $(foreach kind,graph no-graph,\
 
 # The chains come from the untrained model, which has learned from no question.
 TAUGHT = --data $(EXAMS)/arc/*-Train.jsonl* $(EXAMS)/openbookqa/train_complete.jsonl* --exclude $(DEV)
-$(eval $(call arm,reader-none,reader,$(TAUGHT)))
-$(eval $(call arm,reader-bm25,reader,$(TAUGHT),--index $(INDICES)/default --facts bm25))
-$(eval $(call arm,reader-chains,reader,$(TAUGHT),--index $(INDICES)/default))
-$(call model,got-reader-bm25) $(call model,got-reader-chains): | $(call index,default)
+$(eval $(call arm,exams-none,exams,$(TAUGHT)))
+$(eval $(call arm,exams-bm25,exams,$(TAUGHT),--index $(INDICES)/default --facts bm25))
+$(eval $(call arm,exams-chains,exams,$(TAUGHT),--index $(INDICES)/default --model untrained))
+$(call model,got-exams-bm25) $(call model,got-exams-chains): | $(call index,default)
 $(foreach facts,none bm25 chains,\
-	$(eval $(call tested,reader-$(facts),obqa,$(EXAMS)/openbookqa/test_complete.jsonl*))\
-	$(eval $(call tested,reader-$(facts),arc-easy,$(EXAMS)/arc/ARC-Easy-Test.jsonl*))\
-	$(eval $(call tested,reader-$(facts),arc-challenge,$(EXAMS)/arc/ARC-Challenge-Test.jsonl*)))
+	$(eval $(call tested,exams-$(facts),obqa,$(EXAMS)/openbookqa/test_complete.jsonl*))\
+	$(eval $(call tested,exams-$(facts),arc-easy,$(EXAMS)/arc/ARC-Easy-Test.jsonl*))\
+	$(eval $(call tested,exams-$(facts),arc-challenge,$(EXAMS)/arc/ARC-Challenge-Test.jsonl*)))
 
-$(GOT_RUNS)/speed.json: $(call model,got-reader-chains)
+$(GOT_RUNS)/speed.json: $(call model,got-exams-chains)
 	$(BIN)/python $(GOT)/speed.py $(<D) $(SCIENCE)/problems_test_subset.json* > $@
 
 got-experiments: $(VENV)/.peers

@@ -48,13 +48,13 @@ def sections(runs: Path) -> Iterator[str]:
             gain = mean([right(arms[1], name) - right(arms[0], name)], "+")
             yield f"The graph changes accuracy by {gain}.\n"
 
-    if done([f"reader-{facts}" for facts in FACTS], *EXAMS):
-        found = {facts: [right(f"reader-{facts}", name) for name in EXAMS] for facts in FACTS}
+    if done([f"exams-{facts}" for facts in FACTS], *EXAMS):
+        found = {facts: [right(f"exams-{facts}", name) for name in EXAMS] for facts in FACTS}
         lines = [(label, found[facts], "") for facts, label in FACTS.items()]
         for other in ("none", "bm25"):
             gaps = [a - b for a, b in zip(found["chains"], found[other], strict=True)]
             lines.append((f"our chains − {FACTS[other]}", gaps, "+"))
-        yield "## The reader\n"
+        yield "## With retrieved facts\n"
         yield table(
             ["", *EXAMS.values(), "mean"],
             ([n, *(mean([s], sign) for s in sets), mean(sets, sign)] for n, sets, sign in lines),

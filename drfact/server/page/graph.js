@@ -19,17 +19,32 @@ export function shape(tag, attributes, ...children) {
 
 function marked(text, names) {
   const escaped = names.filter(Boolean).map((name) => name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+  if (!escaped.length) return [text];
   const pattern = new RegExp(`(?<![\\p{L}\\p{N}])((?:${escaped.join("|")})(?:e?s)?)(?![\\p{L}\\p{N}])`, "iu");
   return text.split(pattern).map((part, at) => (at % 2 ? element("mark", "", part) : part));
 }
 
-function card(step, hop, next) {
-  const place = step.page ? `, page ${step.page}` : step.line ? `, line ${step.line}` : "";
+function citation({ id, source, page, line }) {
+  const place = page ? `, page ${page}` : line ? `, line ${line}` : "";
+  return element("small", "source", source ? source + place : id);
+}
+
+export function passage(hit) {
+  return element("div", "fact", element("small", "", hit.title), element("p", "", hit.text), citation(hit));
+}
+
+// The answer's place counts characters, not the UTF-16 units that a string is sliced by.
+function withAnswer({ text, bridge }, { start, end }) {
+  const part = (from, to) => [...text].slice(from, to).join("");
+  return [...marked(part(0, start), [bridge]), element("mark", "", part(start, end)), ...marked(part(end), [bridge])];
+}
+
+function card(step, hop, content) {
   return element(
     "div", "fact",
     element("small", "", `Hop ${hop + 1} · weight ${percent(step.weight)}`, step.title ? ` · ${step.title}` : ""),
-    element("p", "", ...marked(step.text, [step.bridge, next])),
-    element("small", "source", step.source ? step.source + place : step.id),
+    element("p", "", ...content),
+    citation(step),
   );
 }
 
@@ -50,7 +65,9 @@ function build(answer, chains) {
       if (!step) return row.append(element("div", "fact gap"));
       key += JSON.stringify(step.id);
       if (!nodes.has(key)) {
-        const node = card(step, hop, chain[hop + 1]?.bridge ?? answer.concept);
+        const placed = main && hop === chain.length - 1 && answer.start !== null;
+        const names = [step.bridge, chain[hop + 1]?.bridge ?? answer.concept];
+        const node = card(step, hop, placed ? withAnswer(step, answer) : marked(step.text, names));
         nodes.set(key, node);
         node.classList.toggle("main", main);
         row.append(node);

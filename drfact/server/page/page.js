@@ -1,8 +1,8 @@
-import { draw, element, percent } from "./graph.js";
+import { draw, element, passage, percent } from "./graph.js";
 import { drawThought } from "./thought.js";
 
-const [form, question, token, status, main, list, why, graph, thought] = [
-  "#ask", "#question", "#token", "#status", "main", "#answers div", "#why", "#graph", "#thought",
+const [form, question, token, status, main, list, why, graph, thought, near] = [
+  "#ask", "#question", "#token", "#status", "main", "#answers div", "#why", "#graph", "#thought", "#nearest",
 ].map((selector) => document.querySelector(selector));
 const explains = fetch("health").then((reply) => reply.json()).then((health) => health.explains, () => false);
 let shown, explained, latest = 0;
@@ -45,15 +45,18 @@ form.addEventListener("submit", async (event) => {
   event.preventDefault();
   const turn = ++latest, text = question.value;
   status.textContent = "Searching…";
-  const { answers = [], concepts, message } = await post("ask", text).catch((error) => error);
+  const { answers = [], nearest = [], concepts, message } = await post("ask", text).catch((error) => error);
   if (turn !== latest) return;
   main.hidden = !answers.length;
   thought.hidden = true;
+  near.hidden = !nearest.length;
+  near.lastChild.replaceChildren(...nearest.map(passage));
   list.replaceChildren(...answers.map(option));
   if (answers.length) show(answers[0]);
   status.textContent = message ?? (
-    !answers.length ? "No answer: the question leads to no fact with a concept."
+    !answers.length ? "Not found: the documents do not seem to answer this."
     : !concepts.length ? "The question names no concept of this index. These are only the nearest."
+    : answers.length === 1 ? "1 answer, with the facts that support it."
     : `${answers.length} answers. Choose one, or use Tab and the arrow keys, to see its chains.`
   );
   if (!answers.length || !(await explains)) return;

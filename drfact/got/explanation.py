@@ -1,11 +1,11 @@
-"""The reasoner as the reader of what retrieval finds."""
+"""The reasoner over what retrieval finds."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Unpack
+from dataclasses import dataclass, field, replace
+from typing import Any, Unpack
 
 from drfact.baselines.retrievers import BM25Baseline
-from drfact.engine import Engine, Options
+from drfact.engine import AskOptions, Engine, Options
 from drfact.errors import choose
 from drfact.got.config import FACT_SOURCES
 from drfact.got.graph import ThoughtGraph, parser
@@ -13,7 +13,7 @@ from drfact.got.problems import Problem
 from drfact.got.reasoner import Reasoner
 from drfact.index.mentions import Mentions
 from drfact.model.explain import step_of
-from drfact.results import Answer, Step
+from drfact.results import Answer, Hit, Step
 from drfact.text.passages import first_sentence, with_title
 
 # Facts found for each option apart would mention them all, and tell a small model nothing.
@@ -42,6 +42,7 @@ class Explanation:
     rationale: str = ""
     facts: tuple[Step, ...] = ()
     graph: ThoughtGraph = ThoughtGraph()  # noqa: RUF009
+    nearest: list[Hit] = field(default_factory=list)
 
 
 def _named_by(problem: Problem, mentions: Mentions) -> list[set[str]]:
@@ -65,7 +66,7 @@ def _evidence(
         found = (rows[:FACTS].tolist() for rows, _ in bm25.retrieve(questions))
         hits: list[list[Steps]] = [[(step_of(index, row),) for row in rows] for rows in found]
     else:
-        results = engine.ask(questions, **(options | {"top": DEPTH}))
+        results = engine.ask(questions, reader=False, **(options | {"top": DEPTH}))
         ranked = engine.search(questions, **(options | {"top": FACTS}))
         hits = [[hit.chain for hit in own] for own in ranked]
     for problem, result, others in zip(problems, results, hits, strict=True):
@@ -97,19 +98,18 @@ def explain(
     reasoner: Reasoner,
     question: str,
     choices: Sequence[str] = (),
-    *,
-    chains: int = 1,
-    **options: Unpack[Options],
+    **options: Unpack[AskOptions],
 ) -> Explanation:
     """Let the reasoner choose among `choices`, or else explain the engine's best answer.
 
     The other arguments are those of `Engine.ask`.
     """
-    result = engine.ask(question, chains=chains, **options)
-    found = Explanation(result.question, result.concepts, result.answers)
+    result = engine.ask(question, **options)
+    found = Explanation(result.question, result.concepts, result.answers, nearest=result.nearest)
     if choices:
         problem = Problem(question, choices)
-        (read,) = _evidence(engine, [problem], "chains", options)
+        shared: Any = {k: v for k, v in options.items() if k in Options.__annotations__}
+        (read,) = _evidence(engine, [problem], "chains", shared)
     elif result.answers:
         problem, read = Problem(question, [result.answers[0].concept]), [result.answers[0].chain]
     else:

@@ -1,0 +1,211 @@
+"""Split a question that compares two things into a question about each, and compare the answers.
+
+A small transformer cannot order two dates, but it can find each.
+"""
+
+from dataclasses import dataclass
+
+import regex
+
+from drfact.reader.values import Value, amount_in, time_in
+from drfact.reader.wording import AUXILIARY
+from drfact.text.words import FUNCTION_WORDS
+
+# The words that favour the greater value, those that favour the less, and what is then asked.
+_SCALES = (
+    ("later|latest|last|after", "first|earlier|earliest|sooner|before", "when"),
+    ("newer|newest|(?:more|most) recent(?:ly)?", "", "when"),
+    ("younger|youngest", "older|oldest|elder", "age"),
+    ("(?:more|most) expensive|dearer", "(?:less|least) expensive|cheaper|cheapest", "much"),
+    ("larger|largest|bigger|biggest|greater|greatest", "smaller|smallest", "large"),
+    ("higher|highest", "lower|lowest", "high"),
+    ("taller|tallest", "", "tall"),
+    ("longer|longest", "shorter|shortest", "long"),
+    ("heavier|heaviest", "lighter|lightest", "heavy"),
+    ("wider|widest", "narrower|narrowest", "wide"),
+    ("deeper|deepest", "shallower|shallowest", "deep"),
+    ("hotter|hottest|warmer|warmest", "colder|coldest|cooler|coolest", "hot"),
+    ("more|most", "fewer|fewest|less|least", "many"),
+)  # fmt: skip
+_WORDS = "|".join(words for greater, less, _ in _SCALES for words in (greater, less) if words)
+_ORDINAL = r"(?<=the )(?:first|last) (?!to\b)"  # "The first team in Rome" compares nothing.
+_COMPARATIVE = regex.compile(rf"(?<![\w-])(?!{_ORDINAL})(?:{_WORDS})(?![\w-])")
+_WHICH = r"(?i:which|who|what)\b"
+_PREPOSITION = r"(?:in|on|at|of|for|to|if|than|from|with)\b"
+_NAMED = r"(?:the )?[\p{Lu}\d\"“]"
+_NAME_END = r"(?:\b[\p{Lu}\d]\S*|[)\"”])"
+_VERB = r"(?P<verb>(?i:is|was|were|are|does|do|did|have|has))"
+_LINK = r"(?P<link>(?: \p{Ll}+)*?) (?:the |an? )?(?P<test>same|different)"
+_CHOICES = [
+    # Which is older, A or B?
+    rf"(?P<stem>{_WHICH}[^,:?]*)[,:?] *(?P<options>.+ or .+)",
+    # Which river, A or B, is longer?
+    rf"(?P<stem>{_WHICH}[^,]*), (?P<options>.+ or .+),(?P<stem> .+)",
+    # Who was born first A or B?
+    rf"(?P<stem>{_WHICH}.*?(?:{_WORDS})(?: (?!{_PREPOSITION})\p{{Ll}}+)*?)"
+    rf" (?P<options>{_NAMED}.* or {_NAMED}.*)",
+    # Between A and B, which is longer?
+    rf"(?i:between|of|out of) (?P<options>.+ (?:and|or) .+?),? (?P<stem>{_WHICH}.+)",
+    # Was A or B founded first?
+    rf"(?P<stem>(?i:is|was|were|are|does|did|has)) (?P<options>.*\p{{Lu}}.* or .*{_NAME_END})"
+    r"(?P<stem> .+)",
+    # Which river A or B is longer?
+    rf"(?P<stem>{_WHICH}(?: \p{{Ll}}+)*) (?P<options>{_NAMED}.* or .*{_NAME_END})(?P<stem> .+)",
+]
+# Is A older than B? Was A founded before B?
+_THAN = regex.compile(
+    rf"{_VERB} (?P<first>{_NAMED}.*?)(?<={_NAME_END})"
+    rf"(?P<claim>(?: \p{{Ll}}+)*?)(?: than|(?<= before| after)) (?P<second>(?!\d){_NAMED}.*)"
+)
+_SAME = [
+    # Are A and B from the same country?
+    rf"{_VERB} (?:both )?(?P<options>.*\p{{Lu}}.* and .*{_NAME_END}),?"
+    rf"{_LINK} (?P<what>[\p{{L}} ]+)",
+    # Is A from the same country as B?
+    rf"{_VERB} (?P<options>.*{_NAME_END}){_LINK} (?P<what>[\p{{Ll}} ]+?)"
+    rf" as (?P<options>{_NAMED}.*)",
+]
+_SUBJECT = regex.compile(
+    rf"(?i:who\b|(?:which|what)\b(?:.*?(?= (?:{AUXILIARY}|whose)\b)| \S+(?= \S))?)"
+)
+# Which team has a lead who joined first?
+_OWNS = regex.compile(r"\b(?:(?:has|have|had) (?:the|an?)|whose) (\w+)(?: who| that| which)?(.*)")
+# The lower-case words that lead two names: "the heads of" in "the heads of Sales and Support".
+_LEAD = regex.compile(r"(?:\p{Ll}+[,:]? )+(?=[\p{Lu}\d])")
+_BE = regex.compile(r"\b(?:is|was|are|were|did|does|been|the|an?)\b")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A question about two things.
+
+    Attributes:
+        options: the two, as the question names them.
+        questions: for each, one that asks for its value.
+        scale: "when", "age", "same", or an adjective of amounts.
+        sign: 1 if the greater value is wanted (or the same one), and otherwise -1.
+        is_claim: whether it wants yes or no, for the first option, and not one of the two.
+    """
+
+    options: tuple[str, ...]
+    questions: tuple[str, ...]
+    scale: str
+    sign: int
+    is_claim: bool = False
+
+    def is_value(self, answer: str) -> bool:
+        """Whether an answer to one of `questions` is of the kind that can be compared."""
+        return self.scale == "same" or self._value(answer) is not None
+
+    def outcome(self, first: str, second: str) -> str | None:
+        """The answer that follows from the two values, or None if they do not settle it."""
+        if self.scale == "same":
+            return "yes" if _alike(first, second) == (self.sign > 0) else "no"
+        ours, theirs = self._value(first), self._value(second)
+        if not (order := ours and theirs and ours.order(theirs)):
+            return None
+        return (("yes", "no") if self.is_claim else self.options)[order != self.sign]
+
+    def _value(self, answer: str) -> Value | None:
+        if self.scale not in ("when", "age"):
+            return amount_in(answer)
+        if (time := time_in(answer)) or self.scale == "when":
+            return time
+        # The fewer years, the later the birth. A bare number may be a day of the month.
+        years = amount_in(answer) if regex.fullmatch(r"\S+(?: years?(?: old)?)?", answer) else None
+        return years and Value((-years.parts[0],), years.measure)
+
+
+def find_comparison(question: str) -> Comparison | None:
+    text = " ".join(question.split()).rstrip("?. ")
+    if len(text) > 400:  # Nobody compares at such length, and the patterns would be slow on it.
+        return None
+    for form in _SAME:
+        if found := regex.fullmatch(form, text):
+            return _by_sameness(found)
+    if found := _THAN.fullmatch(text):
+        claim = f"{found['verb'].lower()}{found['claim']}"
+        return _by_value(claim, (found["first"], found["second"]), is_claim=True)
+    for form in _CHOICES:
+        if found := regex.fullmatch(form, text):
+            stem = "".join(found.captures("stem")).replace(" of the two", "")
+            subject = _SUBJECT.match(stem)
+            predicate = stem[subject.end() :] if subject else stem[0].lower() + stem[1:]
+            if comparison := _by_value(predicate, _split(found["options"])):
+                return comparison
+    return None
+
+
+def _split(options: str) -> tuple[str, ...]:
+    """At the "or", or else the "and", that is nearest to the middle, since names hold some too."""
+    joints = list(regex.finditer(",? or ", options)) or list(regex.finditer(",? and ", options))
+    joint = min(joints, key=lambda found: abs(found.start() + found.end() - len(options)))
+    first, second = options[: joint.start()].strip(), options[joint.end() :].strip(" ,")
+    lead = _LEAD.match(first)
+    if not lead or lead[0] == "the " or _LEAD.match(second):
+        return first, second
+    return (first, lead[0] + second) if " of " in lead[0] else (first[lead.end() :], second)
+
+
+def _by_sameness(found: regex.Match[str]) -> Comparison:
+    named = found.captures("options")
+    options = tuple(named) if named[1:] else _split(named[0])
+    subjects, verb, link = list(options), found["verb"].lower(), found["link"].replace(" both", "")
+    if owned := _OWNS.search(link):
+        subjects = [f"the {owned[1]} of {option}" for option in options]
+        verb, link = "is", _BE.sub("", owned[2])
+    asks = (f"What {found['what']} {verb} {subject} {link}" for subject in subjects)
+    questions = tuple(" ".join(text.split()) + "?" for text in asks)
+    return Comparison(options, questions, "same", 1 if found["test"] == "same" else -1)
+
+
+def _by_value(
+    predicate: str, options: tuple[str, ...], *, is_claim: bool = False
+) -> Comparison | None:
+    """`predicate` is what the question says of the winner, such as "was founded first"."""
+    if not (found := _COMPARATIVE.search(predicate)):
+        return None
+    greater, scale = next(
+        (greater, scale)
+        for greater, less, scale in _SCALES
+        if regex.fullmatch(f"{greater}|{less}", found[0])
+    )
+    sign = 1 if regex.fullmatch(greater, found[0]) else -1
+    before, after = (
+        predicate[: found.start()].strip(),
+        predicate[found.end() :].partition(" than")[0].strip(),
+    )
+    after = after.removeprefix("number of ")
+    if scale == "age" and after.startswith("when "):  # An age at that time, not a date of birth.
+        scale, sign = "old", -sign
+    questions = tuple(_question(scale, option, before, after) for option in options)
+    return Comparison(options, questions, scale, sign, is_claim)
+
+
+def _question(scale: str, subject: str, before: str, after: str) -> str:
+    """Ask for the value, from the words `before` and `after` the comparative."""
+    if owned := _OWNS.fullmatch(before):
+        subject, before = f"the {owned[1]} of {subject}", owned[2]
+    verb = " ".join(_BE.sub("", before).split())
+    if scale == "age":
+        text = f"When was {subject} born"
+    elif scale == "when":
+        passive = not verb or verb == "born" or regex.search(r"\b(?:was|were|is|are)\b", before)
+        text = f"When {'was' if passive else 'did'} {subject} {verb} {after}"
+    elif scale == "many":
+        has = verb in ("has", "have", "had")
+        text = f"How {'many' if after else 'much'} {after} does {subject} {'have' if has else verb}"
+    elif after and scale != "old":
+        text = f"What is the {after} of {subject}"
+    else:
+        text = f"How {scale} {'did' if verb else 'is'} {subject} {verb} {after}"
+    return " ".join(text.split()) + "?"
+
+
+def _alike(first: str, second: str) -> bool:
+    """Whether one holds all words of the other. "India" and "Indian" count as one word."""
+    ours, theirs = (
+        {word if word.isdigit() else word[:4] for word in words if word not in FUNCTION_WORDS}
+        for words in (regex.findall(r"\w+", text.casefold()) for text in (first, second))
+    )
+    return ours <= theirs or theirs <= ours

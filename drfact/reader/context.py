@@ -1,0 +1,107 @@
+"""Choose the facts to read, and lay them out as one text.
+
+The transformer's time grows with every token, so it reads little when one chain stands out.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from drfact.reader.facts import SELECTION_FEATURES, Candidates, section_of
+from drfact.reader.found import Found
+from drfact.reader.scorer import FeatureScorer
+
+MOST_CHARACTERS = 1100  # Past the likeliest fact and its chain, which are always read.
+LEAST_CHANCE = 0.01  # Of holding the answer, for a fact of 150 characters that is worth reading.
+VERDICTS = ("yes", "no")
+
+_TITLE_CHARACTERS = 100
+_FACT_CHARACTERS = 1200
+
+
+class Piece(NamedTuple):
+    """A stretch of the context in which an answer may lie.
+
+    Attributes:
+        kind: "text" or "title" of the `fact`, or "verdict" for the word yes or no.
+    """
+
+    start: int
+    end: int
+    fact: int
+    kind: str
+
+
+@dataclass(frozen=True)
+class Context:
+    """The text to read.
+
+    Attributes:
+        chains: for each fact in it, the facts that lead to it and then itself.
+        chances: for each fact in it, the chance that it holds the answer, before reading.
+    """
+
+    text: str
+    pieces: list[Piece]
+    chains: dict[int, tuple[int, ...]]
+    chances: dict[int, float]
+
+
+def choose_context(found: Found, candidates: Candidates, selector: FeatureScorer) -> Context:
+    facts = found.index.facts
+    scores = selector(candidates.features, SELECTION_FEATURES)
+    chances = np.exp(scores - np.logaddexp.reduce(scores))
+    chains: dict[int, tuple[int, ...]] = {}
+    titles, used = set[str](), 0
+
+    def cost(chain: tuple[int, ...]) -> int:
+        new = [fact for fact in chain if fact not in chains]
+        headings = {facts.titles[fact][:_TITLE_CHARACTERS] for fact in new} - titles
+        return sum(len(facts.texts[fact]) for fact in new) + sum(map(len, headings))
+
+    order = np.argsort(-chances, kind="stable").tolist()
+    offers = [
+        (candidates.chains[at], chances[at]) for at in order if chances[at] > LEAST_CHANCE / 4
+    ]
+    offers = offers or [(candidates.chains[order[0]], 1.0)]
+    offers.insert(1, (candidates.best_hit, 1.0))
+    for chain, chance in offers:
+        size = cost(chain)
+        if not chains or (used + size <= MOST_CHARACTERS and chance * 150 >= LEAST_CHANCE * size):
+            used += size
+            titles |= {facts.titles[fact][:_TITLE_CHARACTERS] for fact in chain}
+            for length, fact in enumerate(chain, 1):
+                chains.setdefault(fact, chain[:length])
+    chance_of = dict(zip(candidates.rows, chances.tolist(), strict=True))
+    text, pieces = _laid_out(found, list(chains), candidates.rows[order[0]])
+    return Context(text, pieces, chains, {fact: chance_of.get(fact, 0.0) for fact in chains})
+
+
+def _laid_out(found: Found, rows: list[int], likeliest: int) -> tuple[str, list[Piece]]:
+    """Each section's title, then its facts in their order: "yes no | Title: One. Two. | …"."""
+    facts = found.index.facts
+    sections: dict[Hashable, list[int]] = {}
+    for row in rows:
+        sections.setdefault(section_of(facts, row), []).append(row)
+    text, pieces = "", []
+
+    def add(before: str, words: str, fact: int, kind: str) -> None:
+        nonlocal text
+        text += before if text else ""
+        pieces.append(Piece(len(text), len(text) + len(words), fact, kind))
+        text += words
+
+    if "verdict" in found.wording.kinds:
+        for verdict in VERDICTS:
+            add(" ", verdict, likeliest, "verdict")
+    for section in sections.values():
+        title, gap = facts.titles[section[0]], " | "
+        if not facts.texts[min(section)].startswith(title):
+            add(gap, title[-_TITLE_CHARACTERS:], section[0], "title")
+            gap = ": "
+        for row in sorted(section):
+            add(gap, facts.texts[row][:_FACT_CHARACTERS], row, "text")
+            gap = " " if text.endswith((".", "!", "?", ":")) else " ; "
+    return text, pieces

@@ -1,0 +1,203 @@
+"""The facts that might hold the answer: each with its chain, and features to rank them by.
+
+The search weighs facts by how well they match the question. The answer often stands in the next
+sentence, so the neighbours of the best facts are candidates too.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import regex
+
+from drfact.index.facts import Facts
+from drfact.model.candidates import FACT_FEATURES, describe_facts
+from drfact.model.explain import facts_of
+from drfact.model.hits import choose_hits
+from drfact.model.questions import TERM_FEATURES
+from drfact.reader.found import Found
+from drfact.reader.wording import KINDS
+
+PASSAGES, BEST = 8, 6  # Hits, and the best first facts and best answers' facts, that are seeds.
+BEFORE, AFTER = 3, 4  # Neighbours of a seed.
+
+_WEIGHED = ("first", "later", "read_out", "leads")
+SELECTION_FEATURES = (
+    *_WEIGHED,
+    *(f"section_{name}" for name in _WEIGHED),
+    *("hit_rank", "hit_score", "likeness", "section_likeness", "named", *FACT_FEATURES),
+    *("cover", "weighted_cover", "own_cover", "chain_cover", "gain", "chained"),
+    *("previous_cover", "previous_likeness", "introduced", "opens", "is_anchor"),
+    *("characters", "has_year", "has_digit", "introduces", *KINDS, "bias"),
+)
+
+_YEAR, _DIGIT = regex.compile(r"\b[12]\d{3}\b"), regex.compile(r"\d")
+_NOTHING = np.exp(-16.0)
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Facts by their rows in the index, in that order.
+
+    Attributes:
+        chains: for each, the facts that lead to it and then itself.
+        features: (candidates, SELECTION_FEATURES).
+        best_hit: the facts of the search's best chain.
+    """
+
+    rows: list[int]
+    chains: list[tuple[int, ...]]
+    features: np.ndarray
+    best_hit: tuple[int, ...]
+
+
+def section_of(facts: Facts, row: int) -> Hashable:
+    """Equal for the facts under one heading of a file, or else for those of one passage."""
+    title = facts.titles[row]
+    return (int(facts.origins[row]), title) if title else facts.passages[row] or row
+
+
+def candidate_facts(found: Found) -> Candidates | None:
+    """None if the search found nothing."""
+    facts, trace = found.index.facts, found.trace
+    paths = _Paths(found)
+    chosen = list(choose_hits(facts, trace, 0, PASSAGES, passages=True))[:PASSAGES]
+    if not chosen:
+        return None
+    hits: dict[Hashable, tuple[float, Any]] = {}
+    for rank, (_, _, fact, score) in enumerate(chosen, 1):
+        hits.setdefault(section_of(facts, fact), (1 / rank, _scaled(score)))
+    seeds = {fact for _, _, fact, _ in chosen} | paths.best("first") | paths.best("read_out")
+    rows = sorted({row for seed in seeds for row in _around(found, seed)})
+    numbers: dict[Hashable, int] = {}
+    sections = np.array([numbers.setdefault(section_of(facts, row), len(numbers)) for row in rows])
+    together = sections[:, None] == sections
+
+    def over_section(values: np.ndarray) -> np.ndarray:
+        return np.where(together, values, -np.inf).max(axis=1)
+
+    weighed = [_scaled(paths.by_fact(name, rows)) for name in _WEIGHED]
+    anchors = paths.anchors(rows, together)
+    led = sorted({fact for path in set(anchors) for fact in paths.chain(path)} - {*rows})
+    ids = np.array([rows + led], np.int32)
+    matches, described, named = (part[0] for part in describe_facts(found.tables, trace.asked, ids))
+    rarity = trace.asked.features[0, :, TERM_FEATURES.index("rarity")]
+    rarity = rarity / (rarity.sum() + 1e-6)
+    terms = dict(zip(rows + led, matches.astype(bool) & (rarity > 0), strict=True))
+    chains = _chains(found, rows, [paths.chain(path) for path in anchors], terms)
+
+    own = matches[: len(rows)].astype(np.float32)
+    before = np.array(
+        [np.any([terms[f] for f in chain[:-1]] or [0 * rarity], 0) for chain in chains]
+    )
+    everywhere = (together @ own == together.sum(axis=1, keepdims=True)) & (together.sum(1) > 1)[
+        :, None
+    ]
+    likeness = found.index.vectors[ids[0, : len(rows)]] @ np.asarray(trace.question["vector"])[0]
+    likeness = (likeness - likeness.max()) / (2 * likeness.std() + 1e-3)  # Alike for any encoder.
+    follows = np.append(False, (np.diff(rows) == 1) & (np.diff(sections) == 0))
+    texts = [facts.texts[row] for row in rows]
+    introduces = np.array([text.endswith(":") for text in texts])
+    columns = [
+        *weighed,
+        *map(over_section, weighed),
+        np.array([hits.get(key, (0, -2.0)) for key in numbers])[sections],
+        *(likeness, over_section(likeness), named[: len(rows)] / 4, described[: len(rows)]),
+        cover := 2 * own @ rarity,
+        2 * own @ np.asarray(trace.question["weights"])[0],
+        3 * (own * ~everywhere) @ rarity,
+        2 * np.maximum(own, before) @ rarity,
+        3 * (own * ~before) @ rarity,
+        [len(chain) > 1 for chain in chains],
+        follows * np.roll(cover, 1),
+        np.where(follows, np.roll(likeness, 1), -2),
+        follows & np.roll(introduces, 1),
+        ~follows,
+        [paths.chain(path)[-1:] == (row,) for path, row in zip(anchors, rows, strict=True)],
+        np.log([len(text) + 10 for text in texts]) - 4.5,
+        *([bool(pattern.search(text)) for text in texts] for pattern in (_YEAR, _DIGIT)),
+        introduces,
+        np.tile([*found.wording.flags, True], (len(rows), 1)),
+    ]
+    features = np.column_stack(columns).astype(np.float32)
+    return Candidates(rows, chains, features, paths.chain(chosen[0][0]))
+
+
+def _scaled(weight: np.ndarray | float) -> np.ndarray:
+    """From weights of 0 to 1 to features of -2 to 1."""
+    return np.log(weight + _NOTHING) * (3 / 16) + 1
+
+
+def _around(found: Found, seed: int) -> list[int]:
+    """The seed, and its neighbours in its section."""
+    facts, rows = found.index.facts, [seed]
+    section = section_of(facts, seed)
+    for step, reach in ((-1, BEFORE), (1, AFTER)):
+        for row in range(seed + step, seed + step * (reach + 1), step):
+            if not 0 <= row < len(facts) or section_of(facts, row) != section:
+                break
+            rows.append(row)
+    return [row for row in rows if found.may_read(row)]
+
+
+class _Paths:
+    """The chains of all beams, each with its weight in the search and in the read-out."""
+
+    def __init__(self, found: Found) -> None:
+        trace, pairs = found.trace, found.trace.pairs
+        self._chains = chains = trace.chains[0]
+        self._ends, lengths = chains[:, 0], (chains >= 0).sum(axis=1)
+        weights = np.concatenate([np.asarray(beam.log_weights)[0] for beam in trace.beams])
+        weights = np.exp(weights - weights.max()) * (lengths > 0)
+        listed = pairs.entries[0] >= 0
+        parts = np.exp(trace.pair_scores[0][listed])
+        read_out = np.bincount(pairs.paths[0][listed], parts, len(chains))
+        self._worth = weights + read_out
+        # For each kind of weight, the fact of each chain that has it, and how much.
+        self._weights = {
+            "first": (self._ends, weights * (lengths == 1)),
+            "later": (self._ends, weights * (lengths > 1)),
+            "read_out": (self._ends, read_out),
+            "leads": (chains[:, min(1, chains.shape[1] - 1)], weights * (lengths > 1)),
+        }
+
+    def chain(self, path: int) -> tuple[int, ...]:
+        """From its first fact to its last."""
+        return facts_of(self._chains, path)
+
+    def best(self, kind: str) -> set[int]:
+        facts, weights = self._weights[kind]
+        order = np.argsort(-weights, kind="stable")[:BEST]
+        return set(facts[order[weights[order] > 0]].tolist())
+
+    def by_fact(self, kind: str, rows: list[int]) -> np.ndarray:
+        facts, weights = self._weights[kind]
+        return np.max((facts == np.array(rows)[:, None]) * weights, axis=1)
+
+    def anchors(self, rows: list[int], together: np.ndarray) -> list[int]:
+        """For each fact, the best chain that ends in its section. One of its own counts triple."""
+        own = (self._ends == np.array(rows)[:, None]).astype(np.float32)
+        reach = np.minimum(together.astype(np.float32) @ own, 1) + 2 * own
+        return np.argmax(reach * (self._worth + 1e-30), axis=1).tolist()
+
+
+def _chains(
+    found: Found, rows: list[int], anchors: list[tuple[int, ...]], terms: dict[int, np.ndarray]
+) -> list[tuple[int, ...]]:
+    """Lead each anchor's chain on to its fact, and drop the first steps that the fact can do
+    without: those that hold no word of the question which the rest lacks."""
+    sources = np.array([anchor[-2] if anchor[1:] else -1 for anchor in anchors])
+    linked = found.bridges(sources, np.array(rows)) >= 0
+    chains = []
+    for row, anchor, direct in zip(rows, anchors, linked.tolist(), strict=True):
+        if row in anchor:
+            chain = anchor[: anchor.index(row) + 1]
+        elif direct:
+            chain = (*anchor[:-1], row)
+        else:
+            chain = (*anchor, row) if 1 < len(anchor) < len(found.trace.beams) else (row,)
+        while chain[1:] and not (terms[chain[0]] > np.any([terms[f] for f in chain[1:]], 0)).any():
+            chain = chain[1:]
+        chains.append(chain)
+    return chains

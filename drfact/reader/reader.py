@@ -1,0 +1,163 @@
+"""Read what the search found, and give answers with the chance that each is right."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tokenizers import Encoding
+
+from drfact.encoding.encoder import Encoder, pad
+from drfact.encoding.runtime import NARROW_WEIGHT, Arrays, ExportedStage
+from drfact.files import digest, file_digest
+from drfact.reader.comparison import Comparison, find_comparison
+from drfact.reader.confidence import CONFIDENCE_FEATURES, Option, list_options, names_a_stranger
+from drfact.reader.context import Context, choose_context
+from drfact.reader.facts import candidate_facts
+from drfact.reader.found import Found
+from drfact.reader.published import REVISION, published_checkpoint
+from drfact.reader.saved import ReaderWeights
+from drfact.reader.spans import Span, read_spans
+from drfact.reader.steps import passage_with_steps
+from drfact.results import Answer, Chain
+
+MIN_SCORE = 0.35  # The default threshold, chosen on held-out training questions.
+GUESS = 0.1  # The most that an answer scores if it must not be given by default.
+
+_THREADS = 4
+
+Search = Callable[[str], Found]
+
+
+@dataclass(frozen=True)
+class Weighed:
+    """A question's options in no order, their features, and whether any answer is a mere guess."""
+
+    options: list[Option]
+    features: np.ndarray
+    is_guess: bool
+
+
+class Reader:
+    """The published transformer in int8, with what `weights` has learned. Threads may share one."""
+
+    def __init__(self, weights: ReaderWeights) -> None:
+        self.weights, self.checkpoint = weights, published_checkpoint()
+        code = file_digest(Path(__file__).with_name("network.py"))
+        key = digest(REVISION, weights.adapter_key, code)
+        self._stage = ExportedStage(key, self._export, _THREADS, narrow=True)
+
+    @cached_property
+    def _tokenizer(self) -> Encoder:
+        return Encoder(self.checkpoint, REVISION)
+
+    def _export(self, example: Arrays) -> Any:
+        from drfact.encoding.export import export, quantise
+        from drfact.reader.network import SpanNetwork
+
+        network = SpanNetwork(self.checkpoint, self.weights.adapter)
+        return quantise(export(network, network.weights, example), NARROW_WEIGHT)
+
+    def warm(self) -> None:
+        self.logits(self._tokenizer.tokenise_pairs([("What is first?", "This is.")])[0])
+
+    def answer(self, question: str, search: Search, top: int) -> tuple[list[Answer], Found]:
+        """The `top` answers whatever their scores, and a search from which they came."""
+        comparison = find_comparison(question)
+        if comparison:
+            searches = list(map(search, comparison.questions))
+            if answer := self._compared(comparison, searches):
+                return [answer], searches[0]
+        found = search(question)
+        return self._answers(found, top, is_guess=bool(comparison)), found
+
+    def context(self, found: Found) -> tuple[Context, Encoding] | None:
+        """What is read for a question, and the tokens of both. None if nothing was found."""
+        if not (candidates := candidate_facts(found)):
+            return None
+        context = choose_context(found, candidates, self.weights.selector)
+        return context, self._tokenizer.tokenise_pairs([(found.question, context.text)])[0]
+
+    def logits(self, encoding: Encoding) -> np.ndarray:
+        """(tokens, 2): each token's score as the start of the answer, and as its end."""
+        return self._stage(**pad([encoding.ids]))["logits"][0]
+
+    def weigh(self, found: Found, top: int) -> Weighed:
+        """Read, and list the spans beside the read-out's `top` concepts."""
+        if not (laid_out := self.context(found)):
+            return Weighed([], np.zeros((0, len(CONFIDENCE_FEATURES))), True)
+        context, encoding = laid_out
+        reading = read_spans(context, encoding, self.logits(encoding), found.wording.only_verdict)
+        options, features = list_options(found, context, reading, top)
+        if "steps" in found.wording.kinds:
+            options = [
+                replace(option, text=passage_with_steps(found, option.chain[-1]))
+                if option.span
+                else option
+                for option in options
+            ]
+        return Weighed(options, features, names_a_stranger(found, context))
+
+    def _ranked(self, found: Found, top: int, is_guess: bool) -> list[tuple[Option, float]]:
+        """Distinct options, best first, each with the chance that it is right."""
+        weighed = self.weigh(found, top)
+        log_odds = self.weights.confidence(weighed.features, CONFIDENCE_FEATURES)
+        chances = np.exp(-np.logaddexp(0, -log_odds)) * (
+            GUESS if is_guess or weighed.is_guess else 1
+        )
+        ranked: dict[str, tuple[Option, float]] = {}
+        for at in np.argsort(-chances, kind="stable").tolist():
+            ranked.setdefault(weighed.options[at].text, (weighed.options[at], float(chances[at])))
+        return list(ranked.values())
+
+    def _answers(self, found: Found, top: int, is_guess: bool) -> list[Answer]:
+        ranked = self._ranked(found, top, is_guess)[:top]
+        concepts = iter(found.answers([option.concept for option, _ in ranked if option.concept]))
+        return [
+            _read(found, option.text, option.span, chance)
+            if option.span
+            else replace(next(concepts), score=chance)
+            for option, chance in ranked
+        ]
+
+    def _compared(self, comparison: Comparison, searches: list[Found]) -> Answer | None:
+        """The outcome with the facts behind both values, or None if it cannot be worked out."""
+        values = []
+        for name, found in zip(comparison.options, searches, strict=True):
+            usable = (
+                (option, chance)
+                for option, chance in self._ranked(found, 1, is_guess=False)
+                if option.span
+                and comparison.is_value(option.text)
+                and _is_about(found, option, name)
+            )
+            if not (value := next(usable, None)):
+                return None
+            values.append(value)
+        (first, ours), (second, theirs) = values
+        if (outcome := comparison.outcome(first.text, second.text)) is None:
+            return None
+        chain = searches[0].steps(first.chain) + searches[1].steps(second.chain)
+        return Answer(outcome, min(ours, theirs), chain, 1.0)
+
+
+def _read(found: Found, text: str, span: Span, chance: float) -> Answer:
+    first, *others = (
+        Chain(found.steps(chain), min(part / (span.chance or 1), 1.0))
+        for chain, part in list(span.chains.items())[: found.chains]
+    )
+    bounds = (span.place.start, span.place.end) if span.place.piece.kind == "text" else ()
+    return Answer(text, chance, first.chain, first.share, tuple(others), *bounds)
+
+
+def _is_about(found: Found, option: Option, name: str) -> bool:
+    """Whether the value's chain holds most words of the name, so that it is not a neighbour's."""
+    mentions = found.index.mentions
+    held = {term for fact in option.chain for term in mentions.tokens.row(fact).tolist()}
+    terms = [mentions.terms.get(w.lemma, -1) for w in mentions.lexicon.split(name) if w.content]
+    weights = [found.index.bm25.rarity[term] if term >= 0 else 1.0 for term in terms]
+    return sum(w for w, term in zip(weights, terms, strict=True) if term in held) > 0.55 * sum(
+        weights
+    )

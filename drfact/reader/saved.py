@@ -1,0 +1,68 @@
+"""What a reader has learned, as files: in a model's `reader` part, or in the package."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from drfact.files import digest, write_json
+from drfact.model.shipped import WEIGHTS_FOLDER
+from drfact.reader.confidence import CONFIDENCE_FEATURES
+from drfact.reader.facts import SELECTION_FEATURES
+from drfact.reader.scorer import FeatureScorer
+
+SHIPPED_READER = WEIGHTS_FOLDER / "reader"
+
+_ADAPTER, _SCORERS = "adapter.safetensors", "scorers.json"
+
+
+@dataclass(frozen=True)
+class ReaderWeights:
+    """A reader's three learned parts.
+
+    Attributes:
+        selector: scores the facts that might hold the answer.
+        adapter: changes the published transformer, in float16. It is empty before training.
+        confidence: gives the log-odds that an answer is right.
+    """
+
+    selector: FeatureScorer
+    adapter: Mapping[str, np.ndarray]
+    confidence: FeatureScorer
+
+    @classmethod
+    def untrained(cls) -> "ReaderWeights":
+        selector = FeatureScorer.untrained(SELECTION_FEATURES, hidden=24)
+        return cls(selector, {}, FeatureScorer.untrained(CONFIDENCE_FEATURES, hidden=8))
+
+    @classmethod
+    def load(cls, folder: Path) -> "ReaderWeights":
+        scorers = json.loads((folder / _SCORERS).read_bytes())
+        return cls(
+            FeatureScorer.from_json(scorers["selector"]),
+            safetensors.numpy.load((folder / _ADAPTER).read_bytes()),
+            FeatureScorer.from_json(scorers["confidence"]),
+        )
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / _SCORERS, self._scorers)
+        (folder / _ADAPTER).write_bytes(safetensors.numpy.save(dict(self.adapter)))
+
+    @property
+    def _scorers(self) -> dict[str, object]:
+        return {"selector": self.selector.to_json(), "confidence": self.confidence.to_json()}
+
+    @property
+    def key(self) -> str:
+        return digest(self._scorers, self.adapter_key)
+
+    @cached_property
+    def adapter_key(self) -> str:
+        return sha256(
+            b"".join(self.adapter[name].data for name in sorted(self.adapter))
+        ).hexdigest()

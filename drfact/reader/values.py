@@ -1,0 +1,124 @@
+"""Values in text: where one starts and ends, and the date or amount that it stands for."""
+
+from dataclasses import dataclass
+
+import regex
+
+_WHOLE = regex.compile(
+    r"""(?x)
+      \w+://[^\s<>"]*[^\s<>".,;:)]                   # an address on the web
+    | [\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+              # or for mail
+    | (?<![\w-])--?\p{L}[\w-]*                       # a flag
+    | (?:(?<![\w.,)])(?:[-−+](?=[\d.\p{Sc}]))?\p{Sc}?[.~/]{0,2})?    # a sign, a currency, a path
+      \w+(?:[.:/]\w+|(?<=\d),\d{3}\b)*               # 14:30, 1,200, os.path
+      (?:%|\ ?°[CF]?|\+\+|\(\))?
+    """
+)
+_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()
+_MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?"
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
+_DATE = regex.compile(
+    rf"""(?ix) \b(?:
+      (?P<year>\d{{4}})-(?P<month>[01]\d)-(?P<day>[0-3]\d)
+    | (?:{_DAY}\ (?:of\ )?{_MONTH},?\ | {_MONTH}\ {_DAY}\ ?,?\ | {_MONTH},?\ )?
+      (?<![\d,.]\d*)(?P<year>\d{{3,4}}|\d\d?(?=\ ?(?:BC|AD)))s?(?![,.]\d)(?P<before>\ ?BCE?)?
+    )\b"""
+)
+_CLOCK = regex.compile(r"(?i)\b([012]?\d)(?::([0-5]\d)|(?= ?[ap]\.?m\b))(?: ?([ap])\.?m\b)?")
+_SMALL = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
+    "sixteen seventeen eighteen nineteen"
+).split()
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety".split()
+_NUMBERS = {w: n for n, w in enumerate(_SMALL)} | {w: 10 * n for n, w in enumerate(_TENS, 2)}
+_SCALES = {"hundred": 1e2, "thousand": 1e3, "k": 1e3, "million": 1e6, "billion": 1e9, "bn": 1e9}
+_WORD = "|".join(_NUMBERS)
+_AMOUNT = regex.compile(
+    rf"""(?ix) (?<![\w.])(?P<sign>[-−])?(?P<currency>\p{{Sc}})?
+    (?: (?P<digits>\d+(?:,\d{{3}})*(?:\.\d+)?|\.\d+) | (?P<word>{_WORD})(?:-(?P<word>{_WORD}))?\b )
+    (?:\ ?(?P<scale>{"|".join(_SCALES)})\b)* [\ -]?(?P<unit>%|°[CF]|\p{{L}}+)?"""
+)
+# For each thing that is measured, its units in terms of one of them.
+_UNITS: dict[str, dict[str, float]] = {
+    "duration": {
+        **{"ms millisecond": 1e-3, "s sec second": 1, "min minute": 60, "h hr hour": 3600},
+        **{"day": 86400, "week": 604800, "month": 2629800, "year": 31557600},
+    },
+    "length": {
+        **{"mm millimetre millimeter": 1e-3, "cm centimetre centimeter": 0.01},
+        **{"m metre meter": 1, "km kilometre kilometer": 1e3},
+        **{"inch inches": 0.0254, "ft foot feet": 0.3048, "mi mile": 1609.344},
+    },
+    "mass": {"mg": 1e-3, "g gram": 1, "kg kilogram": 1e3, "tonne": 1e6, "lb pound": 453.592},
+    "volume": {"ml": 1e-3, "l litre liter": 1},
+    "data": {"byte": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12},
+    "%": {"% percent": 1},
+    "°c": {"°c": 1},
+    "°f": {"°f": 1},
+}
+_UNIT_OF = {
+    spelling: (measure, size)
+    for measure, units in _UNITS.items()
+    for names, size in units.items()
+    for name in names.split()
+    for spelling in (name, f"{name}s" if len(name) > 1 else name)
+}
+
+
+@dataclass(frozen=True)
+class Value:
+    """Something that can be ordered among values of the same `measure`.
+
+    Attributes:
+        parts: an amount; or a year, month and day, as far as they are stated.
+        measure: "date", "clock", a currency, what a unit measures, or "" for a bare number.
+    """
+
+    parts: tuple[float, ...]
+    measure: str
+
+    def order(self, other: "Value") -> int | None:
+        """-1 if this is the less, 1 if the greater, and None if that cannot be told."""
+        if self.measure == other.measure:
+            for ours, theirs in zip(self.parts, other.parts, strict=False):
+                if ours != theirs:
+                    return -1 if ours < theirs else 1
+        return None
+
+
+def whole_value(text: str, start: int, end: int) -> tuple[int, int]:
+    """Widen a span that cuts a word or a value: "70" in "-70 °C" becomes all of that."""
+    for match in _WHOLE.finditer(text, text.rfind(" ", 0, max(start - 3, 0)) + 1):
+        if match.start() >= end:
+            break
+        if match.end() > start:
+            start, end = min(start, match.start()), max(end, match.end())
+    return start, end
+
+
+def time_in(text: str) -> Value | None:
+    """The first date in a text, or else its first time of day."""
+    if date := _DATE.search(text):
+        parts = [int(date["year"]) * (-1 if date["before"] else 1)]
+        if month := date["month"]:
+            parts.append(int(month) if month.isdigit() else _MONTHS.index(month.lower()) + 1)
+        return Value((*parts, int(date["day"])) if date["day"] else tuple(parts), "date")
+    if clock := _CLOCK.search(text):
+        hour = int(clock[1]) % 12 + 12 * (clock[3] in "pP") if clock[3] else int(clock[1])
+        return Value((hour, int(clock[2] or 0)), "clock")
+    return None
+
+
+def amount_in(text: str) -> Value | None:
+    """The first number in a text, in digits or in words, with its unit."""
+    if not (found := _AMOUNT.search(text)):
+        return None
+    words = (_NUMBERS[word.casefold()] for word in found.captures("word"))
+    number = float(found["digits"].replace(",", "")) if found["digits"] else sum(words)
+    for scale in found.captures("scale"):
+        number *= _SCALES[scale.casefold()]
+    unit = (found["unit"] or "").casefold()
+    measure, size = _UNIT_OF.get(unit, ("", 1))
+    if found["currency"]:
+        measure, size = found["currency"], 1e6 if unit == "m" else 1
+    return Value((number * size * (-1 if found["sign"] else 1),), measure)

@@ -1,0 +1,88 @@
+"""Fit the reader's two small scorers: which facts to read, and how sure an answer is."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from scipy import special
+
+from drfact.cores import streamed
+from drfact.evaluation.answers import is_right
+from drfact.index.arrays import splits_of
+from drfact.progress import progress
+from drfact.reader.confidence import CONCEPTS, CONFIDENCE_FEATURES
+from drfact.reader.facts import SELECTION_FEATURES, candidate_facts
+from drfact.reader.reader import Reader
+from drfact.reader.scorer import FeatureScorer
+from drfact.training.lessons import Lesson
+
+# The features of a question's candidates or options, and a mask of the right ones.
+Labelled = tuple[np.ndarray, np.ndarray]
+
+
+def labelled_facts(lessons: Sequence[Lesson]) -> list[Labelled]:
+    """The facts that spell the answer are right. Yes, no and a choice need each gold passage."""
+
+    def label(lesson: Lesson) -> list[Labelled]:
+        found = lesson.search()
+        if not (candidates := candidate_facts(found)):
+            return []
+        facts, rows = found.index.facts, candidates.rows
+        if lesson.gold and (lesson.verdict or "choice" in found.wording.kinds):
+            masks = [[row in gold for row in rows] for gold in lesson.gold]
+        else:
+            spelt = (
+                [bool(lesson.places_in(t[r], r)) for r in rows] for t in (facts.texts, facts.titles)
+            )
+            masks = [next(filter(any, spelt), [])]
+        return [(candidates.features, np.array(mask)) for mask in masks if any(mask)]
+
+    answered = [lesson for lesson in lessons if lesson.answers]
+    return _flat(progress(streamed(label, answered), "searching", "questions", total=len(answered)))
+
+
+def fit_selector(start: FeatureScorer, labelled: Sequence[Labelled]) -> FeatureScorer:
+    """Raise the chance, among a question's candidates, of any right one."""
+    if not labelled:
+        return start
+    features, right = map(np.concatenate, zip(*labelled, strict=True))
+    sizes = np.array([len(mask) for _, mask in labelled])
+    firsts = splits_of(sizes)[:-1]
+
+    def loss(scores: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = np.exp(
+            scores - np.repeat(np.maximum.reduceat(scores, firsts), sizes), dtype=float
+        )
+        on_all, on_right = (np.add.reduceat(w, firsts) + 1e-200 for w in (weights, weights * right))
+        slope = weights / np.repeat(on_all, sizes) - weights * right / np.repeat(on_right, sizes)
+        return float(np.sum(np.log(on_all / on_right))), slope
+
+    return start.fitted(features, SELECTION_FEATURES, loss, stiffness=2.0, steps=150)
+
+
+def labelled_options(reader: Reader, lessons: Sequence[Lesson]) -> list[Labelled]:
+    """Those of a question that is only ever guessed at are left out."""
+
+    def label(lesson: Lesson) -> list[Labelled]:
+        weighed = reader.weigh(lesson.search(), CONCEPTS)
+        right = [is_right(lesson.text, option.text, lesson.answers) for option in weighed.options]
+        return [(weighed.features, np.array(right, bool))] if right and not weighed.is_guess else []
+
+    return _flat(progress(streamed(label, lessons), "reading", "questions", total=len(lessons)))
+
+
+def fit_confidence(start: FeatureScorer, labelled: Sequence[Labelled]) -> FeatureScorer:
+    """Logistic regression of each option's being right, which makes its score a chance."""
+    if not labelled:
+        return start
+    features, right = map(np.concatenate, zip(*labelled, strict=True))
+
+    def loss(scores: np.ndarray) -> tuple[float, np.ndarray]:
+        return float(np.sum(np.logaddexp(0, scores) - scores * right)), special.expit(
+            scores
+        ) - right
+
+    return start.fitted(features, CONFIDENCE_FEATURES, loss, stiffness=2.0, steps=300)
+
+
+def _flat(groups: Iterable[list[Labelled]]) -> list[Labelled]:
+    return [item for group in groups for item in group]

@@ -1,0 +1,30 @@
+"""Copy the stages' weights of a trained model into the package."""
+
+import argparse
+import shutil
+from dataclasses import asdict
+
+from drfact.files import write_json
+from drfact.index.index import Index
+from drfact.model.saved import SavedModel
+from drfact.model.shipped import HEADS, SETTINGS, WEIGHTS_FOLDER
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--index", required=True)
+    parser.add_argument("--model", required=True, help="trained with --encoder-learning-rate 0")
+    options = parser.parse_args()
+    index = Index(options.index)
+    model, folder = SavedModel.open(options.model, index), WEIGHTS_FOLDER / "default"
+    settings = {
+        "model": asdict(model.config),
+        "width": model.checkpoint.width,
+        "encoder_fingerprint": index.space,
+    }
+    write_json(folder / SETTINGS, settings)
+    shutil.copyfile(model.heads, folder / HEADS)
+
+
+if __name__ == "__main__":
+    main()
