@@ -82,12 +82,12 @@ def test_verify_names_all_that_is_damaged_and_trusts_no_earlier_check(root, cli,
 
 def test_a_damaged_export_is_made_again(build, tmp_path, monkeypatch):
     index = build("Otters eat urchins.", "Urchins graze on kelp.")
-    expected = Engine(index).ask(QUESTION, hops=1)
+    expected = Engine(index, reader=False).ask(QUESTION, hops=1)
     shutil.copytree(cache_folder("stages"), tmp_path / "cache" / "stages")
     monkeypatch.setenv("DRFACT_CACHE", str(tmp_path / "cache"))
     for path in cache_folder("stages").glob("*.onnx"):
         path.write_bytes(bytes(path.stat().st_size))
-    assert Engine(index).ask(QUESTION, hops=1) == expected
+    assert Engine(index, reader=False).ask(QUESTION, hops=1) == expected
 
 
 class Trap:

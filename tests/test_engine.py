@@ -14,7 +14,7 @@ LABELLED = {question.id: question for question in read_questions(DEMO_QUESTIONS)
 
 @pytest.fixture(scope="module")
 def engine(demo):
-    return Engine(demo)
+    return Engine(demo, "untrained")
 
 
 @pytest.mark.parametrize("name", LABELLED)
@@ -33,7 +33,7 @@ def test_two_hops_over_names_that_no_encoder_has_seen(build):
         for a, b, c in zip(names, names[3:] + names[:3], names[5:] + names[:5], strict=True)
     ]
     facts = [f for a, b, c in chains for f in (f"{a} was founded in {b}.", f"{b} exports {c}.")]
-    engine = Engine(build(*facts, encoder="sentence-transformers/all-MiniLM-L6-v2"))
+    engine = Engine(build(*facts, encoder="sentence-transformers/all-MiniLM-L6-v2"), "untrained")
     for firm, town, ore in chains:
         question = f"What does the town where {firm} was founded export?"
         best = engine.ask(question).answers[0]
@@ -50,7 +50,7 @@ def test_every_chain_follows_links_and_ends_in_its_answer(indices, preset):
     def concepts(step):
         return {index.mentions.names[c] for c in index.mentions.concepts.row(row_of[step.id])}
 
-    for result in Engine(index).ask(QUESTIONS, top=1000):
+    for result in Engine(index, reader=False).ask(QUESTIONS, top=1000):
         scores = [answer.score for answer in result.answers]
         assert scores == sorted(scores, reverse=True)
         assert sum(scores) == pytest.approx(1, abs=1e-4)
@@ -72,7 +72,7 @@ def test_a_chain_is_the_reason_for_its_answer(build):
     ]
 
     def urchins(*texts):
-        answers = Engine(build(*texts)).ask("What do otters eat?", top=99).answers
+        answers = Engine(build(*texts), "untrained").ask("What do otters eat?", top=99).answers
         return next(answer for answer in answers if answer.concept == "urchins")
 
     answer = urchins(*facts)
@@ -102,7 +102,7 @@ def test_a_batch_and_threads_give_what_single_questions_give(engine):
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_top_above_the_number_of_facts(build, preset):
     out = build("Otters eat urchins.", "Otters groom fur.", preset=preset, miner="rules")
-    engine = Engine(out)
+    engine = Engine(out, reader=False)
     assert sorted(hit.id for hit in engine.search("What do otters eat?", top=50)) == ["f0", "f1"]
     for method in (engine, BM25Baseline(out)):
         found = [answer.concept for answer in method.ask("What do otters eat?", top=50).answers]
@@ -113,9 +113,9 @@ def test_top_above_the_number_of_facts(build, preset):
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_a_corpus_with_no_concept(build, cli, preset):
     out = build("It is so.", preset=preset, miner="rules")
-    for method in (Engine(out), BM25Baseline(out)):
+    for method in (Engine(out, reader=False), BM25Baseline(out)):
         assert method.ask("Is it so?").answers == []
-    assert cli("ask", "Is it so?", "--index", out)[1].startswith("No answer")
+    assert cli("ask", "Is it so?", "--index", out, "--no-reader")[1].startswith("Not found")
     hits = Engine(out).search("Is it so?")
     assert [hit.text for hit in hits] == ["It is so."] * (preset == "default")
     json.dumps([asdict(hit) for hit in hits], allow_nan=False)

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import ir_measures
 import numpy as np
@@ -44,7 +45,7 @@ def test_intervals_match_the_normal_approximation_and_sets_count_equally():
     assert summarise([coin, np.ones((3, len(METRICS)))])["mrr"]["mean"] == 75
 
 
-@pytest.mark.parametrize("method", [drfact.Engine, drfact.BM25Baseline])
+@pytest.mark.parametrize("method", [partial(drfact.Engine, reader=False), drfact.BM25Baseline])
 def test_a_report_matches_ir_measures_and_counts_the_unreachable(indices, write, method):
     cases = [
         ("What do sea otters eat?", ["urchins", "kelp", "urchins"]),
@@ -97,6 +98,7 @@ def test_predict_needs_no_labels_and_gives_a_hundred_concepts(indices, write, cl
 
 def test_evaluate_prints_a_table_and_writes_each_question(indices, cli, tmp_path):
     command = ("evaluate", "--index", indices["default"].stored.folder, "--data", DEMO_QUESTIONS)
+    command += ("--no-reader",)
     _, table, _ = cli(*command, "--out", tmp_path / "rows.jsonl")
     mean = json.loads(cli(*command, "--json")[1])["mean"]["hit@1"]["mean"]
     rows = [json.loads(line) for line in (tmp_path / "rows.jsonl").read_text().splitlines()]
@@ -120,7 +122,8 @@ def test_bad_questions_are_named(write, content, message):
 
 def test_compare_pairs_questions_by_id(cli, write):
     """The runs agree on each question at K=5, so only a paired interval has no width there."""
-    first = [{"set": "s", "qid": n, "ranks": [1 if n % 2 else 7]} for n in range(40)]
+    shared = {"set": "s", "answers": ["kelp"], "predictions": ["kelp"]}
+    first = [shared | {"qid": n, "ranks": [1 if n % 2 else 7]} for n in range(40)]
     second = [row | {"ranks": [row["ranks"][0] + 1]} for row in reversed(first)]
     paths = write("a.jsonl", jsonl(first)), write("b.jsonl", jsonl(second))
     found = json.loads(cli("compare", *paths, "--json")[1])["mean"]

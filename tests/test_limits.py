@@ -141,7 +141,7 @@ def test_a_call_past_a_limit(indices, question, options, message):
 
 
 def test_a_huge_top_costs_only_what_there_is(indices):
-    engine, question = Engine(indices["default"]), "otters " * 1428
+    engine, question = Engine(indices["default"], reader=False), "otters " * 1428
     assert engine.ask(question, top=10**12, chains=10**12, hops=1).answers
     assert engine.search(question, top=10**12, hops=1)
     for method in ("bm25", "dpr", "frequency"):

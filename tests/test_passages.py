@@ -28,7 +28,7 @@ def engine(tmp_path_factory):
         passages.append(Passage(f"person{n}", text, f"people/{n}.md", {"open": n > 0}, person))
     out = tmp_path_factory.mktemp("films")
     drfact.build_index(passages, out)
-    return Engine(out)
+    return Engine(out, "untrained")
 
 
 def test_the_second_hop_finds_the_passage_about_a_name(engine):

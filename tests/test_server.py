@@ -23,6 +23,7 @@ from tests.got_helpers import needs_parser
 from tests.helpers import MANY, QUESTIONS
 
 CHAINED = "What treats the disease that mosquitoes spread?"
+SEVERAL, UNKNOWN = "What do bees gather?", "What treats the disease that rats spread?"
 MARKUP = "Zorblax guards <img src=x onerror=alert(1)> <b>Plimbly</b>."
 
 
@@ -173,6 +174,9 @@ def test_the_page_by_keyboard(browser, client):
         )
         expect(page.locator("#graph .concepts")).to_contain_text("mosquitoes")
         assert "malaria" in page.locator("#graph svg text").all_text_contents()
+        expect(page.locator(".fact.main mark").last).to_have_text("quinine")
+        ask(page, SEVERAL)
+        expect(page.locator("label").nth(1)).to_be_visible()
         for key in ("Tab", "Tab", "Tab", "ArrowDown"):
             page.keyboard.press(key)
         expect(page.locator("#graph .answer")).to_have_text(
@@ -185,11 +189,26 @@ def test_markup_stays_text_and_a_phone_needs_no_sideways_scrolling(browser, clie
         ask(page, "What does <script>alert(2)</script> Zorblax guard?")
         expect(page.locator(".fact.main").first).to_contain_text(MARKUP + "<i>a</i>.md")
         assert page.locator("main img, main b, main i, main script").count() == 0
-        ask(page, CHAINED)
-        expect(page.locator("#graph .answer")).to_have_text("quinine")
-        page.locator("label").nth(2).tap()
-        expect(page.locator("#graph .answer")).not_to_have_text("quinine")
+        ask(page, SEVERAL)
+        expect(page.locator("#graph")).to_contain_text("Bees")
+        page.locator("label").nth(1).tap()
+        second = page.locator("label span").nth(1).inner_text()
+        expect(page.locator("#graph .answer")).to_have_text(second)
         assert page.evaluate("() => document.documentElement.scrollWidth") == 360
+
+
+def test_not_found_comes_with_the_nearest_passages(browser, client):
+    def reply(**options):
+        return client.post("/ask", json={"question": UNKNOWN, **options}).json()
+
+    assert reply()["answers"] == []
+    assert reply(min_score=0)["answers"] and reply(reader=False)["answers"]
+    with visiting(browser, client) as page:
+        ask(page, UNKNOWN)
+        expect(page.get_by_role("status")).to_contain_text("Not found")
+        expect(page.locator("#nearest p")).to_have_text([hit["text"] for hit in reply()["nearest"]])
+        ask(page, CHAINED)
+        expect(page.locator("#nearest")).to_be_hidden()
 
 
 def test_the_openapi_page(browser, client):

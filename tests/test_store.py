@@ -29,7 +29,7 @@ def test_an_interrupted_build_leaves_the_old_index_and_resumes(
     monkeypatch.setattr(Encoder, "vectors", counted)
     with pytest.raises(KeyboardInterrupt):
         drfact.build_index(DEMO, out, encoder=encoder)
-    assert Engine(out).ask("What do otters eat?").answers[0].concept == "urchins"
+    assert Engine(out, reader=False).ask("What do otters eat?").answers[0].concept == "urchins"
 
     drfact.build_index(DEMO, out, encoder=encoder)
     resumed, unbroken = Index(out), indices["default"]
@@ -88,11 +88,11 @@ def test_a_newer_format_is_refused(build):
 def test_a_copy_needs_no_encoder_folder_and_no_cache(build, tmp_path, monkeypatch):
     encoder = make_encoder(tmp_path / "encoder")
     out = build("Otters eat urchins.", "Urchins graze on kelp.", encoder=encoder)
-    expected = Engine(out).ask("What do otters eat?")
+    expected = Engine(out, reader=False).ask("What do otters eat?")
     copy = shutil.copytree(out, tmp_path / "Équipe 資料" / "idx")
     shutil.rmtree(encoder)
     monkeypatch.setenv("DRFACT_CACHE", str(tmp_path / "empty"))
-    assert Engine(copy).ask("What do otters eat?") == expected
+    assert Engine(copy, reader=False).ask("What do otters eat?") == expected
     suffixes = {path.suffix for path in copy.rglob("*.*")}
     assert suffixes == {".json", ".npy", ".faiss", ".safetensors"}
 

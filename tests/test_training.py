@@ -46,7 +46,7 @@ def test_three_hops_learn_a_planted_task_that_one_hop_cannot(build, write, tmp_p
     for hops in (1, 3):
         options = SMALL | {"hops": hops, "epochs": 10, "learning_rate": 0.02, "validation": 0.1}
         drfact.train_model(index, train, tmp_path / str(hops), **options)
-    assert hit_at_1(None) <= 10
+    assert hit_at_1("untrained") <= 10
     assert hit_at_1(tmp_path / "1") <= 10
     assert hit_at_1(tmp_path / "3") >= 90
 

@@ -59,7 +59,8 @@ def test_a_changed_folder_is_brought_up_to_date(docs, write, cli, encoder, tmp_p
     assert [text for text in encoded if text.endswith(".")] == ["Team Teal is on call."]
     assert cli("add", folder, "--index", index)[1].endswith(": no change\n")
     assert not on_disk(index, b"team amber") and not on_disk(index, b"zorvath")
-    assert "Team Teal" in [a.concept for a in Engine(index).ask("Who is on call?").answers]
+    answers = Engine(index, reader=False).ask("Who is on call?").answers
+    assert "Team Teal" in [answer.concept for answer in answers]
     drfact.build_index(folder, tmp_path / "again", encoder=encoder)
     assert parts(index) == parts(tmp_path / "again")
 
@@ -200,7 +201,8 @@ def test_a_large_index_changes_as_a_build_under_its_statistics_would(
     drfact.compact_index(index)
     drfact.build_index(corpus, tmp_path / "again", **options)
     assert parts(index) == parts(tmp_path / "again")
-    assert Engine(index).ask(QUESTIONS) == Engine(tmp_path / "again").ask(QUESTIONS)
+    ours, fresh = (Engine(folder, reader=False) for folder in (index, tmp_path / "again"))
+    assert ours.ask(QUESTIONS) == fresh.ask(QUESTIONS)
 
 
 def test_damage_is_not_copied_into_the_next_version(docs):

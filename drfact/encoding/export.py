@@ -111,19 +111,16 @@ def quantise(model: onnx.ModelProto, largest: int = 127) -> onnx.ModelProto:
             continue
         x, w = node.input
         if x not in scaled:
-            if not scaled:  # Every product of a stage has the same rows.
-                nodes += [
-                    helper.make_node("Shape", [x], ["rows"], end=1),
-                    helper.make_node("Expand", ["zero", "rows"], ["zeros"]),
-                ]
             scaled.add(x)
             nodes += [
+                helper.make_node("Shape", [x], [f"{x}/rows"], end=1),
+                helper.make_node("Expand", ["zero", f"{x}/rows"], [f"{x}/zeros"]),
                 helper.make_node("Abs", [x], [f"{x}/abs"]),
                 helper.make_node("ReduceMax", [f"{x}/abs", "last_axis"], [f"{x}/peak"]),
                 helper.make_node("Squeeze", [f"{x}/peak", "last_axis"], [f"{x}/peaks"]),
                 helper.make_node("Mul", [f"{x}/peaks", "step"], [f"{x}/steps"]),
                 helper.make_node(
-                    "QuantizeLinear", [x, f"{x}/steps", "zeros"], [f"{x}/int"], axis=0
+                    "QuantizeLinear", [x, f"{x}/steps", f"{x}/zeros"], [f"{x}/int"], axis=0
                 ),
             ]
         matrix = numpy_helper.to_array(stored.pop(w))

@@ -149,7 +149,9 @@ class Transformer(keras.layers.Layer):
             `vector` (batch, width), of unit length, and `states` (batch, terms, width).
         """
         batch, length = ops.shape(tokens)
-        x = self.states(tokens, attend, segments)
+        x, bias = self.embed(tokens, attend, segments)
+        for block in self.blocks:
+            x = block(x, bias)
         starts = ops.arange(batch, dtype="int32") * length
         if self.pooling == "cls":
             pooled = rows(x, starts)
@@ -158,8 +160,10 @@ class Transformer(keras.layers.Layer):
         norm = ops.sqrt(ops.sum(pooled * pooled, axis=-1, keepdims=True) + 1e-12)
         return {"vector": pooled / norm, "states": rows(x, picks + starts[:, None])}
 
-    def states(self, tokens: Tensor, attend: Tensor, segments: Tensor = None) -> Tensor:
-        """The last block's states, (batch * tokens, width). The arguments are those of `call`."""
+    def embed(
+        self, tokens: Tensor, attend: Tensor, segments: Tensor = None
+    ) -> tuple[Tensor, Tensor]:
+        """What the first block takes: states (batch * tokens, width), and the attention's bias."""
         length = ops.shape(tokens)[1]
         places = ops.arange(length, dtype="int32")
         x = rows(self.words, tokens) + rows(self.positions, places + self.first_position)
@@ -173,10 +177,7 @@ class Transformer(keras.layers.Layer):
             buckets = distance_buckets(np.abs(signed), half, 128) + np.int32(half) * (signed > 0)
             offsets = places[None, :] - places[:, None] + self.max_tokens
             bias = bias + ops.transpose(rows(self.distances, rows(buckets, offsets)), (2, 0, 1))
-        x = self.norm(ops.reshape(x, (-1, self.width)))
-        for block in self.blocks:
-            x = block(x, bias)
-        return x
+        return self.norm(ops.reshape(x, (-1, self.width))), bias
 
     def _named_weights(self) -> Iterator[tuple[str, Any, bool]]:
         """Each variable with its name in the checkpoint, and whether it is stored transposed."""

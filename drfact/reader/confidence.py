@@ -10,7 +10,7 @@ from drfact.reader.context import Context
 from drfact.reader.found import Found
 from drfact.reader.spans import Reading, Span, agreements
 from drfact.reader.values import amount_in, time_in
-from drfact.reader.wording import KINDS
+from drfact.reader.wording import KINDS, identifiers_in
 from drfact.text.overlap import RIGHT_FROM
 
 CONCEPTS = 10  # The read-out's answers that always compete with the spans.
@@ -65,11 +65,14 @@ def names_a_stranger(found: Found, context: Context) -> bool:
 
     That is a name none of whose words is in the index, or a flag that the facts read do not hold.
     """
-    mentions, read = found.index.mentions, context.text.casefold()
-    return any(
-        all(mentions.lexicon.word(word).lemma not in mentions.terms for word in name)
-        for name in found.wording.names
-    ) or any(identifier.casefold() not in read for identifier in found.wording.identifiers)
+    mentions, held = found.index.mentions, identifiers_in(context.text)
+    return (
+        any(
+            all(mentions.lexicon.word(word).lemma not in mentions.terms for word in name)
+            for name in found.wording.names
+        )
+        or not found.wording.identifiers <= held
+    )
 
 
 class _QuestionWords:

@@ -13,7 +13,7 @@ from drfact.reader.facts import SELECTION_FEATURES, Candidates, section_of
 from drfact.reader.found import Found
 from drfact.reader.scorer import FeatureScorer
 
-MOST_CHARACTERS = 1100  # Past the likeliest fact and its chain, which are always read.
+MOST_CHARACTERS = 1600  # Past the likeliest fact and its chain, which are always read.
 LEAST_CHANCE = 0.01  # Of holding the answer, for a fact of 150 characters that is worth reading.
 VERDICTS = ("yes", "no")
 
@@ -103,5 +103,5 @@ def _laid_out(found: Found, rows: list[int], likeliest: int) -> tuple[str, list[
             gap = ": "
         for row in sorted(section):
             add(gap, facts.texts[row][:_FACT_CHARACTERS], row, "text")
-            gap = " " if text.endswith((".", "!", "?", ":")) else " ; "
+            gap = " " if text.endswith((".", "!", "?", ":")) else ". "
     return text, pieces

@@ -19,7 +19,7 @@ from drfact.reader.facts import candidate_facts
 from drfact.reader.found import Found
 from drfact.reader.published import REVISION, published_checkpoint
 from drfact.reader.saved import ReaderWeights
-from drfact.reader.spans import Span, read_spans
+from drfact.reader.spans import Span, fixed_tokens, read_spans, token_pieces
 from drfact.reader.steps import passage_with_steps
 from drfact.results import Answer, Chain
 
@@ -61,7 +61,7 @@ class Reader:
         return quantise(export(network, network.weights, example), NARROW_WEIGHT)
 
     def warm(self) -> None:
-        self.logits(self._tokenizer.tokenise_pairs([("What is first?", "This is.")])[0])
+        self._stage(**pad([[0, 2]]), fixed=np.zeros((1, 2), np.float32))
 
     def answer(self, question: str, search: Search, top: int) -> tuple[list[Answer], Found]:
         """The `top` answers whatever their scores, and a search from which they came."""
@@ -80,16 +80,22 @@ class Reader:
         context = choose_context(found, candidates, self.weights.selector)
         return context, self._tokenizer.tokenise_pairs([(found.question, context.text)])[0]
 
-    def logits(self, encoding: Encoding) -> np.ndarray:
-        """(tokens, 2): each token's score as the start of the answer, and as its end."""
-        return self._stage(**pad([encoding.ids]))["logits"][0]
+    def logits(self, context: Context, encoding: Encoding) -> np.ndarray:
+        """(tokens, 2): each token's score as the start of the answer, and as its end, or -inf."""
+        fixed = fixed_tokens(context, token_pieces(context, encoding))
+        found = self._stage(**pad([encoding.ids]), fixed=fixed[None].astype(np.float32))
+        logits = np.full((len(fixed), 2), -np.inf, np.float32)
+        logits[found["kept"][0]] = found["logits"][0]
+        return logits
 
     def weigh(self, found: Found, top: int) -> Weighed:
         """Read, and list the spans beside the read-out's `top` concepts."""
         if not (laid_out := self.context(found)):
             return Weighed([], np.zeros((0, len(CONFIDENCE_FEATURES))), True)
         context, encoding = laid_out
-        reading = read_spans(context, encoding, self.logits(encoding), found.wording.only_verdict)
+        reading = read_spans(
+            context, encoding, self.logits(context, encoding), found.wording.only_verdict
+        )
         options, features = list_options(found, context, reading, top)
         if "steps" in found.wording.kinds:
             options = [
@@ -140,7 +146,8 @@ class Reader:
         if (outcome := comparison.outcome(first.text, second.text)) is None:
             return None
         chain = searches[0].steps(first.chain) + searches[1].steps(second.chain)
-        return Answer(outcome, min(ours, theirs), chain, 1.0)
+        # A value that is a little off seldom changes the outcome, which the root allows for.
+        return Answer(outcome, min(ours, theirs) ** 0.5, chain, 1.0)
 
 
 def _read(found: Found, text: str, span: Span, chance: float) -> Answer:

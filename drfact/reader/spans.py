@@ -12,7 +12,8 @@ from drfact.text.overlap import RIGHT_FROM, answer_words
 MOST_TOKENS = 80
 MOST_ANSWERS = 8
 
-_SPANS = 48  # The likeliest spans, among which the answers are chosen.
+_SPANS = 32  # The likeliest spans, among which the answers are chosen.
+_RIVAL = 0.2  # Of the likeliest span's chance. Below, it may be just what several spans share.
 _EDGES = " \t\n,;:"
 _BRACKETS = (("(", ")"), ("[", "]"), ("{", "}"), ("“", "”"))
 
@@ -71,16 +72,26 @@ def allowed_tokens(context: Context, pieces: np.ndarray, only_verdict: bool) -> 
     return allowed
 
 
+def fixed_tokens(context: Context, pieces: np.ndarray) -> np.ndarray:
+    """A mask of the question's tokens, and of "yes no" after them."""
+    in_facts = np.array([piece.kind != "verdict" for piece in context.pieces])[pieces] & (
+        pieces >= 0
+    )
+    return np.arange(len(pieces)) < np.argmax(in_facts)
+
+
 def read_spans(
     context: Context, encoding: Encoding, logits: np.ndarray, only_verdict: bool
 ) -> Reading:
     """Choose the spans with the highest expected F1, each unlike those before it.
 
     Args:
-        logits: (tokens, 2), for a start and for an end.
+        logits: (tokens, 2), for a start and for an end. A token with -inf is neither.
     """
     pieces = token_pieces(context, encoding)
-    tokens = np.flatnonzero(allowed_tokens(context, pieces, only_verdict))
+    tokens = np.flatnonzero(
+        allowed_tokens(context, pieces, only_verdict) & np.isfinite(logits[:, 0])
+    )
     lengths = tokens - tokens[:, None]
     valid = (pieces[tokens] == pieces[tokens, None]) & (lengths >= 0) & (lengths < MOST_TOKENS)
     firsts, lasts = (tokens[side] for side in np.nonzero(valid))
@@ -94,7 +105,7 @@ def read_spans(
         text = context.text[piece.start : piece.end]
         start, end = offsets[firsts[at]][0] - piece.start, offsets[lasts[at]][1] - piece.start
         start, end = _tidied(text, start, end)
-        if any(map(str.isalnum, text[start:end])):
+        if any(map(str.isalnum, text[start:end])) and text[start:end] not in ("a", "an", "the"):
             places.append(Place(piece, start, end))
             texts.append(text[start:end])
             kept.append(at)
@@ -102,7 +113,8 @@ def read_spans(
     agreement, left, spans = agreements(texts, texts), chances[kept], list[Span]()
     open_ = np.ones(len(kept), bool)
     while open_.any() and len(spans) < MOST_ANSWERS:
-        best = int(np.argmax(np.where(open_, agreement @ (left * open_), -1)))
+        likely = open_ & (left >= _RIVAL * left[open_].max())
+        best = int(np.argmax(np.where(likely, agreement @ (left * open_), -1)))
         right = open_ & (agreement[best] >= RIGHT_FROM)
         chains = {context.chains[places[best].piece.fact]: 0.0}
         for at in np.flatnonzero(right).tolist():

@@ -21,7 +21,8 @@ _DATE = regex.compile(
     rf"""(?ix) \b(?:
       (?P<year>\d{{4}})-(?P<month>[01]\d)-(?P<day>[0-3]\d)
     | (?:{_DAY}\ (?:of\ )?{_MONTH},?\ | {_MONTH}\ {_DAY}\ ?,?\ | {_MONTH},?\ )?
-      (?<![\d,.]\d*)(?P<year>\d{{3,4}}|\d\d?(?=\ ?(?:BC|AD)))s?(?![,.]\d)(?P<before>\ ?BCE?)?
+      (?<![\d,.]\d*)(?P<year>\d{{3,4}}|\d\d?(?=\ ?(?:BC|AD))|(?<=AD\ )\d\d?)
+      s?(?![,.]\d)(?P<before>\ ?BCE?)?
     )\b"""
 )
 _CLOCK = regex.compile(r"(?i)\b([012]?\d)(?::([0-5]\d)|(?= ?[ap]\.?m\b))(?: ?([ap])\.?m\b)?")
@@ -87,12 +88,18 @@ class Value:
 
 
 def whole_value(text: str, start: int, end: int) -> tuple[int, int]:
-    """Widen a span that cuts a word or a value: "70" in "-70 °C" becomes all of that."""
+    """Widen a span that cuts a word or a value: "70" in "-70 °C" becomes all of that.
+
+    A bare number gets the unit that follows it.
+    """
     for match in _WHOLE.finditer(text, text.rfind(" ", 0, max(start - 3, 0)) + 1):
         if match.start() >= end:
             break
         if match.end() > start:
             start, end = min(start, match.start()), max(end, match.end())
+    amount = _AMOUNT.match(text, start)
+    if amount and amount.start("unit") == end + 1 and amount["unit"].casefold() in _UNIT_OF:
+        end = amount.end()
     return start, end
 
 

@@ -43,7 +43,7 @@ class Wording:
     kinds: frozenset[str]
     only_verdict: bool
     names: tuple[tuple[str, ...], ...]
-    identifiers: tuple[str, ...]
+    identifiers: frozenset[str]
 
     @classmethod
     def of(cls, question: str) -> "Wording":
@@ -52,13 +52,17 @@ class Wording:
         if opens or (not asks and _INVERTED.search(question)):
             kinds.add("verdict")
         only_verdict = bool(opens) and not asks and "choice" not in kinds
-        identifiers = tuple(_IDENTIFIER.findall(question))
-        return cls(frozenset(kinds), only_verdict, _names(question), identifiers)
+        return cls(frozenset(kinds), only_verdict, _names(question), identifiers_in(question))
 
     @property
     def flags(self) -> list[bool]:
         """For each of `KINDS`, whether the question may want it."""
         return [kind in self.kinds for kind in KINDS]
+
+
+def identifiers_in(text: str) -> frozenset[str]:
+    """A text's flags, and its names with underscores, in lower case."""
+    return frozenset(_IDENTIFIER.findall(text.casefold()))
 
 
 def _names(question: str) -> tuple[tuple[str, ...], ...]:

@@ -21,7 +21,7 @@ from drfact.training.reader_scorers import (
 )
 
 # Questions with no answer that are made up, for each that has one.
-NEAR_MISSES_TO_LEARN, NEAR_MISSES_TO_CALIBRATE = 0.1, 0.3
+NEAR_MISSES_TO_LEARN, NEAR_MISSES_TO_CALIBRATE = 0.07, 0.3
 
 
 @contextmanager

@@ -4,6 +4,7 @@
 SETS ?= $(DATA)/documents
 ANSWERS := $(RUNS)/answers
 TAUGHT_ON := clef civicactions pip mkdocs click wordpress pagerduty
+WRITTEN := $(notdir $(wildcard experiments/documents/written/*))
 COLLECTIONS := handbook manual policy
 EVALUATED := 2wiki hotpotqa musique covidqa
 
@@ -13,6 +14,9 @@ $(foreach name,$(TAUGHT_ON) $(COLLECTIONS),$(call index,$(name))): $(call index,
 	$(BIN)/python experiments/documents/fetch.py $* --out $(DATA)/collections
 	$(DRFACT) index $(DATA)/collections/$* --out $(@D)
 
+$(foreach name,$(WRITTEN),$(call index,$(name))): $(call index,%): | install
+	$(DRFACT) index experiments/documents/written/$* --out $(@D)
+
 $(foreach name,$(EVALUATED),$(call index,$(name))): $(call index,%): | install
 	$(DRFACT) index $(SETS)/$*-eval/corpus.jsonl.gz --out $(@D)
 
@@ -20,7 +24,7 @@ $(call index,mix): | install
 	$(BIN)/python experiments/weights/mix.py --data $(SETS) --out $(RUNS)/mix
 	$(DRFACT) index $(RUNS)/mix/corpus.jsonl --out $(@D)
 
-weights: $(foreach name,mix $(TAUGHT_ON),$(call index,$(name)))
+weights: $(foreach name,mix $(TAUGHT_ON) $(WRITTEN),$(call index,$(name)))
 	$(DRFACT) train --index $(<D) --data $(RUNS)/mix/train/*.jsonl --out $(MODELS)/mix \
 		--init untrained --encoder-learning-rate 0 --validation 0.05
 	$(BIN)/python experiments/weights/ship.py --index $(<D) --model $(MODELS)/mix

@@ -51,7 +51,8 @@ def all_lessons(mix: Path, indices: Path) -> tuple[dict[str, list[Lesson]], ...]
         {path.stem: lessons_of(engine, read_questions(path)) for path in sorted(folder.iterdir())}
         for folder in (mix / "train", mix / "held-out")
     )
-    for name in (name for name, about in COLLECTIONS.items() if about["use"] == "training"):
+    public = [name for name, about in COLLECTIONS.items() if about["use"] == "training"]
+    for name in (*public, *sorted(path.name for path in (DOCUMENTS / "written").iterdir())):
         for number, lesson in enumerate(collection_lessons(indices, name)):
             side = held_out if number // RUN % HELD_OUT_RUNS == 1 else train
             side.setdefault("collections", []).append(lesson)
