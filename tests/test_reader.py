@@ -56,6 +56,14 @@ def test_why_gets_a_clause_and_how_gets_the_steps(engine):
     assert all(step in how.concept for step in ("stock list", "blue order form", "tray"))
 
 
+def test_a_row_of_a_table_is_not_taken_for_its_neighbour(write, tmp_path):
+    ports = {"search": "9200", "mail": "2525", "queue": "5672", "cache": "6379"}
+    rows = "".join(f"| {name} | {port} |\n" for name, port in ports.items())
+    drfact.build_index(write("a.md", f"| Service | Port |\n|---|---|\n{rows}"), tmp_path / "index")
+    results = Engine(tmp_path / "index").ask([f"Which port does {name} use?" for name in ports])
+    assert [result.answers[0].concept for result in results] == list(ports.values())
+
+
 def test_yes_and_no(engine):
     questions = [
         "Does the laboratory have seawater?",

@@ -10,7 +10,7 @@ from drfact.reader.context import Context
 from drfact.reader.found import Found
 from drfact.reader.spans import Reading, Span, agreements
 from drfact.reader.values import amount_in, time_in
-from drfact.reader.wording import KINDS, identifiers_in
+from drfact.reader.wording import KINDS, identifiers_in, negations_in
 from drfact.text.overlap import RIGHT_FROM
 
 CONCEPTS = 10  # The read-out's answers that always compete with the spans.
@@ -20,7 +20,7 @@ CONFIDENCE_FEATURES = (
     *("nothing_logit", "read_out", "log_read_out", "selected", "best_selected", "words"),
     *("repeats_question", "in_title", "is_verdict", "lacks_number", "chained"),
     *("chain_cover", "context_cover", "rarest_missing", "names_missing", "unknown_share"),
-    *("unknown_words", "question_words", *KINDS, "bias"),
+    *("unknown_words", "question_words", "affirms", "affirms_held", "affirms_negated", *KINDS, "bias"),
 )
 
 
@@ -113,6 +113,8 @@ def _features(
     own = {word.lemma for word in found.index.mentions.lexicon.split(option.text) if word.content}
     held = words.held_by(option.chain)
     counted = "amount" in kinds or "time" in kinds
+    affirms = (kind == "verdict") * (1 if option.text == "yes" else -1)
+    denials = negations_in(found.index.facts.texts[option.chain[-1]]) if affirms else set()
     return [
         *(chance, _log(chance), _log(chance) - _log(1 - chance)),
         chance / (1 - reading.nothing + 1e-9),
@@ -134,6 +136,8 @@ def _features(
         min(np.sum(words.named & ~words.in_context), 2),
         *(3 * words.shares @ words.unknown, min(words.unknown.sum(), 2)),
         np.log(len(words.lemmas) + 1) - 1.5,
+        *(affirms, affirms * 2 * words.shares @ held),
+        2 * affirms * bool(denials and denials - negations_in(found.question)),
         *found.wording.flags,
         1,
     ]

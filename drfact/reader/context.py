@@ -15,8 +15,10 @@ from drfact.reader.scorer import FeatureScorer
 
 MOST_CHARACTERS = 1600  # Past the likeliest fact and its chain, which are always read.
 LEAST_CHANCE = 0.01  # Of holding the answer, for a fact of 150 characters that is worth reading.
+FREE_CHARACTERS = 550  # So much is read however sure the selector is, since it may be wrong.
 VERDICTS = ("yes", "no")
 
+_MOST_OFFERS = 30
 _TITLE_CHARACTERS = 100
 _FACT_CHARACTERS = 1200
 
@@ -62,14 +64,12 @@ def choose_context(found: Found, candidates: Candidates, selector: FeatureScorer
         return sum(len(facts.texts[fact]) for fact in new) + sum(map(len, headings))
 
     order = np.argsort(-chances, kind="stable").tolist()
-    offers = [
-        (candidates.chains[at], chances[at]) for at in order if chances[at] > LEAST_CHANCE / 4
-    ]
-    offers = offers or [(candidates.chains[order[0]], 1.0)]
+    offers = [(candidates.chains[at], chances[at]) for at in order[:_MOST_OFFERS]]
     offers.insert(1, (candidates.best_hit, 1.0))
     for chain, chance in offers:
         size = cost(chain)
-        if not chains or (used + size <= MOST_CHARACTERS and chance * 150 >= LEAST_CHANCE * size):
+        room = MOST_CHARACTERS if chance * 150 >= LEAST_CHANCE * size else FREE_CHARACTERS
+        if not chains or used + size <= room:
             used += size
             titles |= {facts.titles[fact][:_TITLE_CHARACTERS] for fact in chain}
             for length, fact in enumerate(chain, 1):

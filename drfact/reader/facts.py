@@ -33,6 +33,7 @@ SELECTION_FEATURES = (
 )
 
 _YEAR, _DIGIT = regex.compile(r"\b[12]\d{3}\b"), regex.compile(r"\d")
+_ROW = regex.compile(r"[^:;]{1,60}: [^;]*; [^:;]{1,60}: ")  # As a table's row is indexed.
 _NOTHING = np.exp(-16.0)
 
 
@@ -121,7 +122,23 @@ def candidate_facts(found: Found) -> Candidates | None:
         np.tile([*found.wording.flags, True], (len(rows), 1)),
     ]
     features = np.column_stack(columns).astype(np.float32)
-    return Candidates(rows, chains, features, paths.chain(chosen[0][0]))
+    kept = np.flatnonzero(~_wrong_rows(texts, together, own > 0, chains))
+    rows, chains = [rows[at] for at in kept], [chains[at] for at in kept]
+    return Candidates(rows, chains, features[kept], paths.chain(chosen[0][0]))
+
+
+def _wrong_rows(
+    texts: list[str], together: np.ndarray, held: np.ndarray, chains: list[tuple[int, ...]]
+) -> np.ndarray:
+    """A mask of the rows of a table that are only neighbours of the row which is asked about.
+
+    That one holds all the question's words that they hold, and more. A row that a chain leads to
+    needs none of those words.
+    """
+    columns = np.array([text.partition(": ")[0] if _ROW.match(text) else "" for text in texts])
+    siblings = together & (columns[:, None] == columns) & (columns != "")
+    covers = np.all(held[:, None] <= held, axis=2)
+    return np.any(siblings & covers & ~covers.T, axis=1) & [len(chain) == 1 for chain in chains]
 
 
 def _scaled(weight: np.ndarray | float) -> np.ndarray:

@@ -11,7 +11,8 @@ from drfact.encoding.framework import keras, ops
 from drfact.encoding.transformer import Block, Tensor, Transformer, dense, rows
 
 RANK = 16
-SKIMMING_BLOCKS, SHORTLIST = 3, 44
+SKIMMING_BLOCKS, SHORTLIST = 3, 80
+_LEARNING_SHORTLIST = 44  # Quicker. The longer one then adds three points of F1.
 
 _SKIMMING = "skimming_head"
 # A block's four products, each by its name and the places of its layers in `Block.parts`.
@@ -41,7 +42,7 @@ class SpanNetwork(keras.layers.Layer):
     """Scores each token as the start of the answer and as its end.
 
     The first `SKIMMING_BLOCKS` read all tokens, and a head of their own scores them. The later
-    blocks read only the question and the `SHORTLIST` best tokens, which saves a third of the time.
+    blocks read only the question and the `SHORTLIST` best tokens, which saves a quarter of the time.
 
     Args:
         adapter: arrays named as by `adapter_weights`, or none for the published checkpoint.
@@ -55,6 +56,7 @@ class SpanNetwork(keras.layers.Layer):
         super().__init__()
         self.transformer = Transformer(checkpoint, AdaptedBlock if learning else Block)
         self.head, self.skimming_head = dense(checkpoint.width, 2), dense(checkpoint.width, 2)
+        self.shortlist = _LEARNING_SHORTLIST if learning else SHORTLIST
         self.built = True
         with safetensors.safe_open(checkpoint.folder / WEIGHTS, "numpy") as published:
             self.head.kernel.assign(published.get_tensor("qa_outputs.weight").T)
@@ -86,7 +88,7 @@ class SpanNetwork(keras.layers.Layer):
             x = block(x, bias)
         skimmed = ops.reshape(self.skimming_head(x), (batch, length, 2))
         chances = ops.softmax(skimmed + (attend - fixed - 1)[:, :, None] * 1e4, axis=1)
-        count = ops.cast(ops.max(ops.sum(fixed, axis=1)), "int32") + SHORTLIST
+        count = ops.cast(ops.max(ops.sum(fixed, axis=1)), "int32") + self.shortlist
         priority = ops.sum(chances, axis=2) + 3 * fixed + (attend - 1)
         kept = ops.top_k(priority, ops.minimum(count, length))[1]
         places = ops.reshape(kept + ops.arange(batch, dtype="int32")[:, None] * length, (-1,))

@@ -14,7 +14,7 @@ from drfact.encoding.runtime import NARROW_WEIGHT, Arrays, ExportedStage
 from drfact.files import digest, file_digest
 from drfact.reader.comparison import Comparison, find_comparison
 from drfact.reader.confidence import CONFIDENCE_FEATURES, Option, list_options, names_a_stranger
-from drfact.reader.context import Context, choose_context
+from drfact.reader.context import VERDICTS, Context, choose_context
 from drfact.reader.facts import candidate_facts
 from drfact.reader.found import Found
 from drfact.reader.published import REVISION, published_checkpoint
@@ -25,6 +25,7 @@ from drfact.results import Answer, Chain
 
 MIN_SCORE = 0.35  # The default threshold, chosen on held-out training questions.
 GUESS = 0.1  # The most that an answer scores if it must not be given by default.
+SURE_VERDICT = 0.6  # A yes or a no that scores less is as good as the toss of a coin.
 
 _THREADS = 4
 
@@ -116,7 +117,10 @@ class Reader:
         ranked: dict[str, tuple[Option, float]] = {}
         for at in np.argsort(-chances, kind="stable").tolist():
             ranked.setdefault(weighed.options[at].text, (weighed.options[at], float(chances[at])))
-        return list(ranked.values())
+        options = list(ranked.values())
+        if options and options[0][0].text in VERDICTS and options[0][1] < SURE_VERDICT:
+            return [(option, GUESS * chance) for option, chance in options]
+        return options
 
     def _answers(self, found: Found, top: int, is_guess: bool) -> list[Answer]:
         ranked = self._ranked(found, top, is_guess)[:top]

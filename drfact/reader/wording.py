@@ -17,6 +17,10 @@ _INVERTED = regex.compile(rf"(?i)(?:^|[,.;:?] +){AUXILIARY}(?:n['’]t)?\b")
 _FLAG = r"(?<![\w-])--?\p{L}[\w-]*"
 # A flag, SOME_NAME or some_name. Its parts mean nothing alone, so it is looked for as it is typed.
 _IDENTIFIER = regex.compile(rf"{_FLAG}|\b[\p{{L}}\d]+(?:_[\p{{L}}\d]+)+\b")
+_NEGATION = regex.compile(
+    r"n['’]t\b|\b(?:not(?! only)|no|never|nor|none|nobody|nothing|cannot|without|avoid"
+    r"|prohibited|forbidden|optional|ineligible|unsupported)\b"
+)
 _WANTS = {
     "time": r"\bwhen\b|\b(?:what|which) (?:year|date|day|month|time)\b|\bdate of\b|\bbirthday\b",
     "amount": r"\bhow (?:many|much|long|old|tall|high|big|large|far|often|deep|wide|fast)\b",
@@ -58,6 +62,11 @@ class Wording:
     def flags(self) -> list[bool]:
         """For each of `KINDS`, whether the question may want it."""
         return [kind in self.kinds for kind in KINDS]
+
+
+def negations_in(text: str) -> set[str]:
+    """A text's words of denial, with "n't" and "cannot" as "not"."""
+    return {regex.sub("n['’]t|cannot", "not", word) for word in _NEGATION.findall(text.lower())}
 
 
 def identifiers_in(text: str) -> frozenset[str]:

@@ -31,15 +31,20 @@ def trained_reader(
     held_out: Sequence[Lesson],
     config: TrainConfig,
     out: Path,
+    strength: float = 1.0,
 ) -> Iterator[tuple[ReaderWeights, dict[str, float]]]:
     """Yield the weights, and the percentage of the `held_out` answers that they get right.
 
     The confidence is fitted on `held_out`, since the reader is too sure of what it has learned.
     A checkpoint in `out` is kept until the block ends.
+
+    Args:
+        strength: scales the adapter. Less than 1 keeps more of the published reader's skill.
     """
     weights = replace(start, selector=fit_selector(start.selector, labelled_facts(lessons)))
     lessons = [*lessons, *near_misses(lessons, NEAR_MISSES_TO_LEARN, config.seed)]
     with fitted_adapter(Reader(weights), lessons, config, out) as adapter:
+        adapter |= {k: v * np.float16(strength) for k, v in adapter.items() if k.endswith(".up")}
         reader = Reader(weights := replace(weights, adapter=adapter))
         reader.warm()
         answered = [lesson for lesson in held_out if lesson.answers]

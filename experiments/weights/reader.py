@@ -22,6 +22,7 @@ DOCUMENTS = Path(__file__).parents[1] / "documents"
 COLLECTIONS = tomllib.loads((DOCUMENTS / "collections.toml").read_text())
 TAKEN = {"squad1": 900}  # The published reader has learned these already.
 STAND_IN = "squad2"
+STRENGTH = 0.8  # A weaker adapter does better on the stand-in.
 RUN, HELD_OUT_RUNS = 15, 4  # Of a collection's questions, every fourth run of 15 is held out.
 
 
@@ -71,7 +72,7 @@ def main() -> None:
     lessons = [lesson for name, own in train.items() for lesson in own[: TAKEN.get(name)]]
     checks = [lesson for name, own in held_out.items() if name != STAND_IN for lesson in own]
     start, config = ReaderWeights.untrained(), METHOD_TRAINING["reader"]
-    with trained_reader(start, lessons, checks, config, options.mix) as (weights, figures):
+    with trained_reader(start, lessons, checks, config, options.mix, STRENGTH) as (weights, figures):
         weights.save(options.out)
     print(figures)
 
