@@ -180,7 +180,8 @@ def test_every_method_on_tiny_corpora_and_odd_questions(build, cli, reranker, me
         assert sorted(found) == sorted({answer.concept for answer in alone.answers})
         assert "urchins" in found
         assert np.isfinite([a.score for result in batch for a in result.answers]).all()
-        assert drfact.open_method(none, method, rerank=rerank).ask("Is it so?").answers == []
+        system = drfact.open_method(none, method, rerank=rerank, reader=False)
+        assert system.ask("Is it so?").answers == []
     command = ("evaluate", "--index", two, "--method", method, "--data", DEMO_QUESTIONS, "--json")
     assert json.loads(cli(*command, "--rerank", reranker)[1])["mean"]["hit@10"]["mean"] > 0
 

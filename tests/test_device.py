@@ -28,7 +28,7 @@ def test_search_by_blocks_is_exact(count, k):
 
 
 def test_many_questions_get_the_same_answers_there(indices, monkeypatch):
-    engine, barred = Engine(indices["default"], reader=False), {"id": ["demo.txt:22"]}
+    engine, barred = Engine(indices["default"], "untrained"), {"id": ["demo.txt:22"]}
     expected = engine.ask(QUESTIONS, exclude=barred), engine.search(QUESTIONS)
     monkeypatch.setattr("drfact.engine.wants_gpu", lambda _: True)
     monkeypatch.setattr("drfact.engine.GPU_FROM", 8)

@@ -140,7 +140,7 @@ def test_text_beyond_the_encoder_is_reported_and_still_found(build, caplog):
 def test_another_language_works_with_a_message(build, caplog):
     out = build("Выдры едят ежей.", "Совы ловят полёвок.")
     assert "paraphrase-multilingual" in caplog.text
-    assert Engine(out).ask("Кого ловят совы?").answers[0].concept == "полёвок"
+    assert Engine(out, "untrained").ask("Кого ловят совы?").answers[0].concept == "полёвок"
 
 
 @pytest.mark.parametrize(

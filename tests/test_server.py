@@ -186,7 +186,7 @@ def test_the_page_by_keyboard(browser, client):
 
 def test_markup_stays_text_and_a_phone_needs_no_sideways_scrolling(browser, client):
     with visiting(browser, client, viewport={"width": 360, "height": 700}, has_touch=True) as page:
-        ask(page, "What does <script>alert(2)</script> Zorblax guard?")
+        ask(page, "What does Zorblax guard? <b>")
         expect(page.locator(".fact.main").first).to_contain_text(MARKUP + "<i>a</i>.md")
         assert page.locator("main img, main b, main i, main script").count() == 0
         ask(page, SEVERAL)

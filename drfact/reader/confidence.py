@@ -2,6 +2,7 @@
 by the features from which the chance that it is right is learned."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -20,7 +21,15 @@ CONFIDENCE_FEATURES = (
     *("nothing_logit", "read_out", "log_read_out", "selected", "best_selected", "words"),
     *("repeats_question", "in_title", "is_verdict", "lacks_number", "chained"),
     *("chain_cover", "context_cover", "rarest_missing", "names_missing", "unknown_share"),
-    *("unknown_words", "question_words", "affirms", "affirms_held", "affirms_negated", *KINDS, "bias"),
+    *(
+        "unknown_words",
+        "question_words",
+        "affirms",
+        "affirms_held",
+        "affirms_negated",
+        *KINDS,
+        "bias",
+    ),
 )
 
 
@@ -72,6 +81,24 @@ def names_a_stranger(found: Found, context: Context) -> bool:
             for name in found.wording.names
         )
         or not found.wording.identifiers <= held
+    )
+
+
+def asks_of_an_outsider(found: Found, context: Context) -> bool:
+    """Whether a word that no document has stands where the facts read tell several things apart.
+
+    So "rats spread" does, beside "ticks spread" and "fleas spread".
+    """
+    mentions = found.index.mentions
+    places = [
+        second.lemma
+        for first, second in pairwise(mentions.lexicon.split(found.question))
+        if first.content and second.content and first.lemma not in mentions.terms
+    ]
+    read = list(pairwise(mentions.lexicon.split(context.text))) if places else []
+    return any(
+        len({first.lemma for first, second in read if first.content and second.lemma == place}) > 1
+        for place in places
     )
 
 

@@ -42,7 +42,7 @@ class SpanNetwork(keras.layers.Layer):
     """Scores each token as the start of the answer and as its end.
 
     The first `SKIMMING_BLOCKS` read all tokens, and a head of their own scores them. The later
-    blocks read only the question and the `SHORTLIST` best tokens, which saves a quarter of the time.
+    blocks read only the question and the `SHORTLIST` best tokens, which is a quarter quicker.
 
     Args:
         adapter: arrays named as by `adapter_weights`, or none for the published checkpoint.

@@ -13,7 +13,13 @@ from drfact.encoding.encoder import Encoder, pad
 from drfact.encoding.runtime import NARROW_WEIGHT, Arrays, ExportedStage
 from drfact.files import digest, file_digest
 from drfact.reader.comparison import Comparison, find_comparison
-from drfact.reader.confidence import CONFIDENCE_FEATURES, Option, list_options, names_a_stranger
+from drfact.reader.confidence import (
+    CONFIDENCE_FEATURES,
+    Option,
+    asks_of_an_outsider,
+    list_options,
+    names_a_stranger,
+)
 from drfact.reader.context import VERDICTS, Context, choose_context
 from drfact.reader.facts import candidate_facts
 from drfact.reader.found import Found
@@ -22,6 +28,7 @@ from drfact.reader.saved import ReaderWeights
 from drfact.reader.spans import Span, fixed_tokens, read_spans, token_pieces
 from drfact.reader.steps import passage_with_steps
 from drfact.results import Answer, Chain
+from drfact.text.words import TOKEN
 
 MIN_SCORE = 0.35  # The default threshold, chosen on held-out training questions.
 GUESS = 0.1  # The most that an answer scores if it must not be given by default.
@@ -79,7 +86,9 @@ class Reader:
         if not (candidates := candidate_facts(found)):
             return None
         context = choose_context(found, candidates, self.weights.selector)
-        return context, self._tokenizer.tokenise_pairs([(found.question, context.text)])[0]
+        return context, self._tokenizer.tokenise_pairs([(_respelt(found, context), context.text)])[
+            0
+        ]
 
     def logits(self, context: Context, encoding: Encoding) -> np.ndarray:
         """(tokens, 2): each token's score as the start of the answer, and as its end, or -inf."""
@@ -105,7 +114,8 @@ class Reader:
                 else option
                 for option in options
             ]
-        return Weighed(options, features, names_a_stranger(found, context))
+        is_guess = names_a_stranger(found, context) or asks_of_an_outsider(found, context)
+        return Weighed(options, features, is_guess)
 
     def _ranked(self, found: Found, top: int, is_guess: bool) -> list[tuple[Option, float]]:
         """Distinct options, best first, each with the chance that it is right."""
@@ -152,6 +162,21 @@ class Reader:
         chain = searches[0].steps(first.chain) + searches[1].steps(second.chain)
         # A value that is a little off seldom changes the outcome, which the root allows for.
         return Answer(outcome, min(ours, theirs) ** 0.5, chain, 1.0)
+
+
+def _respelt(found: Found, context: Context) -> str:
+    """The question with the accents that the facts have. The transformer cannot match "Lodz"."""
+    word_of, words = found.index.mentions.lexicon.word, TOKEN.findall(context.text)
+    accented = {
+        word_of(word).plain: word for word in words if not word.isascii() and word.isalpha()
+    }
+
+    def respell(typed: str) -> str:
+        return typed if typed in words else accented.get(word_of(typed).plain, typed)
+
+    return (
+        TOKEN.sub(lambda match: respell(match[0]), found.question) if accented else found.question
+    )
 
 
 def _read(found: Found, text: str, span: Span, chance: float) -> Answer:

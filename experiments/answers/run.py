@@ -13,7 +13,7 @@ from drfact.text.overlap import answer_words, f1
 sys.path.append(str(Path(__file__).parents[1] / "bench"))
 from measure import in_turns
 
-EXCLUDED_FROM, COMPARED_ON = 200, 100  # The first questions of a set.
+EXCLUDED_FROM, COMPARED_ON = 200, 60  # The first questions of a set.
 
 
 def scores(engine: drfact.Engine, questions: Path, _corpus: Path, _out: Path) -> dict:

@@ -72,7 +72,10 @@ def main() -> None:
     lessons = [lesson for name, own in train.items() for lesson in own[: TAKEN.get(name)]]
     checks = [lesson for name, own in held_out.items() if name != STAND_IN for lesson in own]
     start, config = ReaderWeights.untrained(), METHOD_TRAINING["reader"]
-    with trained_reader(start, lessons, checks, config, options.mix, STRENGTH) as (weights, figures):
+    with trained_reader(start, lessons, checks, config, options.mix, STRENGTH) as (
+        weights,
+        figures,
+    ):
         weights.save(options.out)
     print(figures)
 
