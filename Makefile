@@ -34,7 +34,7 @@ demo: install
 	$(ASK) "How cold is the freezer for tissue?"
 	$(ASK) "Why are crossings sometimes cancelled?"
 	$(ASK) "Which medicine cures the illness that mosquitoes transmit?"
-	$(ASK) "Which boat is older, the Petrel or the Kittiwake?"
+	$(ASK) "Which was built first, the Petrel or the Kittiwake?"
 	$(ASK) "How do I order a chemical?"
 	$(ASK) "What is the wifi password?"
 

@@ -18,7 +18,7 @@ VALUES = {
     "When does the standup start?": ("The standup starts at {}.", "14:30"),
     "How much is the late fee?": ("The late fee is {}.", "5%"),
     "What is the support address?": ("The support address is {}.", "help@acme.com"),
-    "Which flag previews a change?": ("To preview a change, pass {}.", "--dry-run"),
+    "Which flag previews a change?": ("The {} flag previews a change.", "--dry-run"),
     "How many days of leave do staff get?": ("Staff get {} of leave.", "27 days"),
 }
 FREEZER, WIFI = "How cold is the freezer for tissue?", "What is the wifi password?"
