@@ -119,9 +119,10 @@ def test_opening_runs_no_code_though_the_checksums_agree(root):
 
 def test_a_damaged_checkpoint_is_named_and_not_used(tmp_path, caplog):
     from drfact.encoding.framework import keras
-    from drfact.training.loop import Optimiser, _resume
+    from drfact.training.loop import _resume
+    from drfact.training.tensorflow_optimiser import TensorFlowOptimiser
 
-    optimiser = Optimiser([([keras.Variable(np.zeros(999, "f"))], 0.1)], 9)
+    optimiser = TensorFlowOptimiser([([keras.Variable(np.zeros(999, "f"))], 0.1)], 9, dict)
     np.savez(path := tmp_path / "a.npz", np.ones(999, "f"), progress="[4, {}]")
     whole = path.read_bytes()
     for wrong in (whole[:-9], flipped(whole, 2000)):

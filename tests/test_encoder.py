@@ -9,7 +9,7 @@ from drfact import DrFactError
 from drfact.encoding import trainable
 from drfact.encoding.checkpoint import DEFAULT_ENCODER, FAMILIES, Checkpoint
 from drfact.encoding.encoder import Encoder, pad
-from drfact.encoding.framework import tf
+from drfact.encoding.tensorflow import tf
 from drfact.encoding.transformer import Transformer
 from tests.helpers import DEMO, make_tokenizer
 

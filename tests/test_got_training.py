@@ -9,7 +9,7 @@ from drfact import Engine, got
 from drfact.got import Problem, Reasoner, ThoughtGraph
 from drfact.got.saved import WEIGHTS
 from drfact.store import Stored
-from drfact.training import loop
+from drfact.training.tensorflow_optimiser import TensorFlowOptimiser
 from tests.got_helpers import needs_parser
 from tests.helpers import jsonl
 
@@ -63,7 +63,7 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(t5, tmp_path, monkeypatch, u
     problems = [Problem(f"{w}?", ("red", "blue"), answer=0, rationale=w) for w in ("ann", "bob")]
     settings = {"t5": t5, "graph": False, "epochs": 3, "dropout": 0.1, "checkpoint_seconds": 0}
     got.train(problems, tmp_path / "whole", **settings, **QUICK)
-    step, calls = loop.Optimiser.gradients, []
+    step, calls = TensorFlowOptimiser.step, []
 
     def failing(*arguments):
         calls.append(None)
@@ -71,7 +71,7 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(t5, tmp_path, monkeypatch, u
             raise KeyboardInterrupt
         return step(*arguments)
 
-    monkeypatch.setattr(loop.Optimiser, "gradients", failing)
+    monkeypatch.setattr(TensorFlowOptimiser, "step", failing)
     with pytest.raises(KeyboardInterrupt):
         got.train(problems, tmp_path / "broken", **settings, **QUICK)
     got.train(problems, tmp_path / "broken", **settings, **QUICK)

@@ -7,7 +7,7 @@ import pytest
 
 from drfact import Engine
 from drfact.drafts import drafting
-from drfact.encoding.framework import tf
+from drfact.encoding.tensorflow import tf
 from drfact.index.arrays import load
 from drfact.model.backends import ExportedBackend
 from drfact.model.saved import SavedModel, publish_model

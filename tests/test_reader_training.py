@@ -7,7 +7,8 @@ from scipy import special
 import drfact
 from drfact import DrFactError, Engine, Fact
 from drfact.evaluation.questions import Question
-from drfact.training.adapter import exercise_of, span_loss
+from drfact.training.adapter import NO_ANSWER, evidence_loss, span_loss
+from drfact.training.exercises import exercise_of
 from drfact.training.lessons import lessons_of, near_misses
 from tests.helpers import DEMO_QUESTIONS, QUESTIONS, jsonl
 
@@ -73,19 +74,33 @@ def test_an_exercise_marks_the_answer_or_else_no_answer(zoo):
     engine, text = Engine(zoo), "Where does the fox live?"
     (lesson,) = lessons_of(engine, [Question("q", text, ("pen 12",))])
     _, encoding = engine.reader.context(lesson.search())
-    ((first, last),) = exercise_of(engine.reader, lesson).right
+    (((first, last),),) = exercise_of(engine.reader, lesson).right
     assert encoding.tokens[first : last + 1] == ["Ġpen", "Ġ12"]
     (miss,) = near_misses([lesson], 1, 0)
     assert "pen 12" not in engine.reader.context(miss.search())[0].text
-    assert exercise_of(engine.reader, miss).right == [(0, 0)]
+    assert exercise_of(engine.reader, miss).right == NO_ANSWER
 
 
-def test_the_span_loss_matches_numpy():
+def test_an_exercise_for_yes_or_no_marks_the_fact_that_settles_it(zoo):
+    engine = Engine(zoo)
+    question = Question("q", "Does the fox live in pen 13?", ("no",), gold=("fox",))
+    (lesson,) = lessons_of(engine, [question])
+    tokens = engine.reader.context(lesson.search())[1].tokens
+    exercise = exercise_of(engine.reader, lesson)
+    assert tokens[exercise.right[0][0][0]] == "Ġno"
+    marked = "".join(tokens[at] for at in exercise.evidence).replace("Ġ", " ")
+    assert marked == " The fox lives in pen 12, behind gate 72."
+
+
+def test_the_losses_match_numpy():
     logits = np.random.default_rng(0).normal(size=(1, 6, 2)).astype("f")
     allowed, right = np.array([[1, 0, 1, 1, 1, 0]], bool), np.array([[[2, 3], [4, 4], [0, -1]]])
+    allowed = allowed.astype("f")
     p = special.softmax(np.where(allowed[0, :, None], logits[0], -np.inf), axis=0)
     expected = -np.log(p[2, 0] * p[3, 1] + p[4, 0] * p[4, 1])
     assert float(span_loss(logits, allowed, right)) == pytest.approx(expected, 1e-5)
+    marked, expected = np.array([[0, 0, 1, 1, 0, 0]], "f"), -np.log(p[2:4]).mean()
+    assert float(evidence_loss(logits, allowed, marked)) == pytest.approx(expected, 1e-5)
 
 
 @pytest.mark.parametrize(

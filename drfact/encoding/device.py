@@ -12,7 +12,7 @@ def has_gpu() -> bool:
     """TensorFlow is loaded to find out only where NVIDIA's driver is installed."""
     if not shutil.which("nvidia-smi"):
         return False
-    from drfact.encoding.framework import tf
+    from drfact.encoding.tensorflow import tf
 
     return bool(tf.config.list_physical_devices("GPU"))
 

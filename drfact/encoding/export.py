@@ -10,8 +10,9 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from drfact.encoding.framework import keras, tf
+from drfact.encoding.framework import keras
 from drfact.encoding.runtime import ort
+from drfact.encoding.tensorflow import tf
 
 _OPSET = 18
 

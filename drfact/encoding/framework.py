@@ -1,13 +1,14 @@
-"""TensorFlow and Keras, imported quietly. Import them from here, and never to answer a question."""
+"""Keras, imported quietly. Import it from here, and never to answer a question.
 
-import logging
+Layers run on TensorFlow or on JAX. What needs TensorFlow itself takes it from `tensorflow.py`.
+"""
+
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-
-from drfact.errors import DrFactError
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Else it takes all of its memory.
@@ -31,16 +32,17 @@ def _native_logs_muted() -> Iterator[None]:
 
 with _native_logs_muted():
     import keras
-    import tensorflow as tf
     from keras import ops
 
-    tf.config.list_physical_devices()
+    ON_TENSORFLOW: bool = keras.backend.backend() == "tensorflow"
+    if ON_TENSORFLOW:
+        import tensorflow
 
-if keras.backend.backend() != "tensorflow":
-    raise DrFactError(
-        f"Keras is set to {keras.backend.backend()}, and drfact trains and exports on TensorFlow. "
-        "Set KERAS_BACKEND=tensorflow before Keras is imported."
-    )
-tf.get_logger().setLevel(logging.ERROR)
+        tensorflow.config.list_physical_devices()
 
-__all__ = ["keras", "ops", "tf"]
+# `rows(table, ids)` is `table[ids]`, for ids that are not negative. On TensorFlow, `ops.take` and
+# `ops.matmul` add steps for cases that never arise here, which an exported graph would pay for.
+rows = tensorflow.gather if ON_TENSORFLOW else partial(ops.take, axis=0)
+matmul = tensorflow.matmul if ON_TENSORFLOW else ops.matmul
+
+__all__ = ["ON_TENSORFLOW", "keras", "matmul", "ops", "rows"]

@@ -6,23 +6,14 @@ import numpy as np
 
 from drfact.encoding.device import has_gpu
 from drfact.encoding.encoder import Tokens, pad
-from drfact.encoding.framework import keras, tf
-from drfact.encoding.runtime import processor_has
+from drfact.encoding.framework import keras
+from drfact.encoding.precision import product_type
+from drfact.encoding.tensorflow import tf
 from drfact.encoding.transformer import Tensor, Transformer
 
 # Texts in a group, and tokens. A token's activations take most of a megabyte. Past twice this many
 # tokens, they are not kept for the backward pass, but made again for this many at a time.
 _ON_CPU, _ON_GPU = (32, 3072), (512, 8192)
-
-
-def product_type(mixed: bool) -> str:
-    """bfloat16 if that is wanted, and the device has instructions for it."""
-    if gpus := tf.config.list_physical_devices("GPU"):
-        details = tf.config.experimental.get_device_details(gpus[0])
-        able = details.get("compute_capability", (0, 0)) >= (8, 0)
-    else:
-        able = processor_has("avx512bf16", "amx-bf16")
-    return "bfloat16" if mixed and able else "float32"
 
 
 class TrainableEncoder:

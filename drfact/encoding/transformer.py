@@ -10,7 +10,7 @@ import safetensors.numpy
 
 from drfact.encoding.checkpoint import WEIGHTS, Checkpoint
 from drfact.encoding.encoder import distance_buckets
-from drfact.encoding.framework import keras, ops, tf
+from drfact.encoding.framework import keras, ops, rows
 from drfact.errors import DrFactError
 
 Tensor = Any
@@ -218,11 +218,6 @@ class Transformer(keras.layers.Layer):
             for name, variable, transposed in self._named_weights()
         }
         (folder / WEIGHTS).write_bytes(safetensors.numpy.save(arrays, metadata={"format": "pt"}))
-
-
-def rows(table: Tensor, ids: Tensor) -> Tensor:
-    """`table[ids]`, for ids that are not negative. `ops.take` would spend time on those."""
-    return tf.gather(table, ids)
 
 
 def _plain(name: str) -> str:

@@ -1,7 +1,8 @@
 """The graph encoder, and the gate that mixes graph and image into the text's states."""
 
-from drfact.encoding.framework import keras, ops, tf
-from drfact.encoding.transformer import Tensor, dense, gelu, rows
+from drfact.encoding.framework import keras, ops, rows
+from drfact.encoding.tensorflow import tf
+from drfact.encoding.transformer import Tensor, dense, gelu
 from drfact.got.t5 import BARRED
 
 _OPENING = 10.0  # The gate's opening is kept this much smaller, so that it learns faster.

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from drfact.encoding.framework import keras, ops
-from drfact.encoding.transformer import Tensor, rows
+from drfact.encoding.framework import keras, ops, rows
+from drfact.encoding.transformer import Tensor
 from drfact.errors import DrFactError
 from drfact.got.pretrained import Pretrained
 

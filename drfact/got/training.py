@@ -20,7 +20,7 @@ from drfact.got.reasoner import Reasoner, report_cuts
 from drfact.got.saved import WEIGHTS, SavedReasoner
 from drfact.progress import log
 from drfact.settings import merged
-from drfact.training.data import batches
+from drfact.training.batching import batches
 
 _ALIKE = 0.9  # Of two questions' words, the share in common from which they count as one.
 

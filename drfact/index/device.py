@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from drfact.encoding.framework import tf
+from drfact.encoding.tensorflow import tf
 from drfact.index.codes import Vectors
 from drfact.index.index import Index
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from drfact.encoding.framework import keras, ops, tf
-from drfact.encoding.transformer import Tensor, dense, rows
+from drfact.encoding.framework import keras, matmul, ops, rows
+from drfact.encoding.transformer import Tensor, dense
 from drfact.model import ABSENT
 
 Tensors = dict[str, Tensor]
@@ -45,9 +45,8 @@ class Mlp(keras.layers.Layer):
         self.built = True
 
     def call(self, x: Tensor, shift: Tensor = 0.0) -> Tensor:
-        # `ops.matmul` would flatten and transpose `x`, which an exported graph pays for.
-        hidden = ops.relu(tf.matmul(x, self.inner.kernel) + (self.inner.bias + shift))
-        return tf.matmul(hidden, self.outer.kernel) + self.outer.bias
+        hidden = ops.relu(matmul(x, self.inner.kernel) + (self.inner.bias + shift))
+        return matmul(hidden, self.outer.kernel) + self.outer.bias
 
 
 class Scorer(keras.layers.Layer):
@@ -70,4 +69,4 @@ class Scorer(keras.layers.Layer):
 
     def call(self, features: Tensor, context: Tensor) -> Tensor:
         change = self.network(features, ops.expand_dims(self.conditioner(context), 1))
-        return ops.squeeze(tf.matmul(features, self.linear * 4.0) + change, -1)
+        return ops.squeeze(matmul(features, self.linear * 4.0) + change, -1)

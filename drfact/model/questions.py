@@ -3,17 +3,19 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from drfact.encoding.encoder import Encoder
 from drfact.errors import DrFactError
-from drfact.index.index import Index
 from drfact.progress import log
 from drfact.text.lines import require_text
 from drfact.text.linker import with_nesting
 from drfact.text.words import BLANK, QUESTION_WORDS, TOKEN
+
+if TYPE_CHECKING:  # The layers take names from here, and must load without FAISS.
+    from drfact.index.index import Index
 
 MAX_QUESTION = 10_000
 TERMS = 32
@@ -82,7 +84,7 @@ def check_question(text: object, where: str = "the question") -> str:
     return text.strip()
 
 
-def prepare(text: str, index: Index, encoder: Encoder, hidden: tuple[int, ...] = ()) -> Prepared:
+def prepare(text: str, index: "Index", encoder: Encoder, hidden: tuple[int, ...] = ()) -> Prepared:
     mentions = index.mentions
     found = list(TOKEN.finditer(text))
     words = [mentions.lexicon.word(match[0]) for match in found]

@@ -1,11 +1,13 @@
 """The index as the compiled loops see it, and lookups in arrays of ids."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from drfact.compiled import compiled
-from drfact.index.index import Index
+
+if TYPE_CHECKING:  # The layers take names from here, and must load without FAISS.
+    from drfact.index.index import Index
 
 
 class Tables(NamedTuple):
@@ -23,7 +25,7 @@ class Tables(NamedTuple):
     named: np.ndarray
 
     @classmethod
-    def of(cls, index: Index) -> "Tables":
+    def of(cls, index: "Index") -> "Tables":
         e = index.mentions
         return cls(
             *(e.concepts.values, e.concepts.row_splits, e.spans, index.likeness, e.rarity),

@@ -27,7 +27,8 @@ class Piece(NamedTuple):
     """A stretch of the context in which an answer may lie.
 
     Attributes:
-        kind: "text" or "title" of the `fact`, or "verdict" for the word yes or no.
+        kind: "text" or "title" of the `fact`, or "verdict" for the word yes or no, whose fact is
+            -1 until the context has been read.
     """
 
     start: int
@@ -75,11 +76,11 @@ def choose_context(found: Found, candidates: Candidates, selector: FeatureScorer
             for length, fact in enumerate(chain, 1):
                 chains.setdefault(fact, chain[:length])
     chance_of = dict(zip(candidates.rows, chances.tolist(), strict=True))
-    text, pieces = _laid_out(found, list(chains), candidates.rows[order[0]])
+    text, pieces = _laid_out(found, list(chains))
     return Context(text, pieces, chains, {fact: chance_of.get(fact, 0.0) for fact in chains})
 
 
-def _laid_out(found: Found, rows: list[int], likeliest: int) -> tuple[str, list[Piece]]:
+def _laid_out(found: Found, rows: list[int]) -> tuple[str, list[Piece]]:
     """Each section's title, then its facts in their order: "yes no | Title: One. Two. | …"."""
     facts = found.index.facts
     sections: dict[Hashable, list[int]] = {}
@@ -95,7 +96,7 @@ def _laid_out(found: Found, rows: list[int], likeliest: int) -> tuple[str, list[
 
     if "verdict" in found.wording.kinds:
         for verdict in VERDICTS:
-            add(" ", verdict, likeliest, "verdict")
+            add(" ", verdict, -1, "verdict")
     for section in sections.values():
         title, gap = facts.titles[section[0]], " | "
         if not facts.texts[min(section)].startswith(title):

@@ -21,6 +21,7 @@ from drfact.reader.wording import KINDS
 
 PASSAGES, BEST = 8, 6  # Hits, and the best first facts and best answers' facts, that are seeds.
 BEFORE, AFTER = 3, 4  # Neighbours of a seed.
+FIRST_FACTS = 24  # So many of the best first facts are candidates, even without their neighbours.
 
 _WEIGHED = ("first", "later", "read_out", "leads")
 SELECTION_FEATURES = (
@@ -70,7 +71,8 @@ def candidate_facts(found: Found) -> Candidates | None:
     for rank, (_, _, fact, score) in enumerate(chosen, 1):
         hits.setdefault(section_of(facts, fact), (1 / rank, _scaled(score)))
     seeds = {fact for _, _, fact, _ in chosen} | paths.best("first") | paths.best("read_out")
-    rows = sorted({row for seed in seeds for row in _around(found, seed)})
+    around = {row for seed in seeds for row in _around(found, seed)}
+    rows = sorted(around.union(filter(found.may_read, paths.best("first", FIRST_FACTS))))
     numbers: dict[Hashable, int] = {}
     sections = np.array([numbers.setdefault(section_of(facts, row), len(numbers)) for row in rows])
     together = sections[:, None] == sections
@@ -183,9 +185,9 @@ class _Paths:
         """From its first fact to its last."""
         return facts_of(self._chains, path)
 
-    def best(self, kind: str) -> set[int]:
+    def best(self, kind: str, count: int = BEST) -> set[int]:
         facts, weights = self._weights[kind]
-        order = np.argsort(-weights, kind="stable")[:BEST]
+        order = np.argsort(-weights, kind="stable")[:count]
         return set(facts[order[weights[order] > 0]].tolist())
 
     def by_fact(self, kind: str, rows: list[int]) -> np.ndarray:

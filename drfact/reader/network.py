@@ -7,12 +7,11 @@ import numpy as np
 import safetensors
 
 from drfact.encoding.checkpoint import WEIGHTS, Checkpoint
-from drfact.encoding.framework import keras, ops
-from drfact.encoding.transformer import Block, Tensor, Transformer, dense, rows
+from drfact.encoding.framework import ON_TENSORFLOW, keras, ops, rows
+from drfact.encoding.transformer import Block, Tensor, Transformer, dense
 
 RANK = 16
 SKIMMING_BLOCKS, SHORTLIST = 3, 80
-_LEARNING_SHORTLIST = 44  # Quicker. The longer one then adds three points of F1.
 
 _SKIMMING = "skimming_head"
 # A block's four products, each by its name and the places of its layers in `Block.parts`.
@@ -56,7 +55,6 @@ class SpanNetwork(keras.layers.Layer):
         super().__init__()
         self.transformer = Transformer(checkpoint, AdaptedBlock if learning else Block)
         self.head, self.skimming_head = dense(checkpoint.width, 2), dense(checkpoint.width, 2)
-        self.shortlist = _LEARNING_SHORTLIST if learning else SHORTLIST
         self.built = True
         with safetensors.safe_open(checkpoint.folder / WEIGHTS, "numpy") as published:
             self.head.kernel.assign(published.get_tensor("qa_outputs.weight").T)
@@ -80,7 +78,8 @@ class SpanNetwork(keras.layers.Layer):
 
         Returns:
             `skimmed` (batch, tokens, 2), the first scores; `kept` (batch, kept), the places of
-            the tokens that were read to the end; and their `logits` (batch, kept, 2).
+            the tokens that were read to the end, with 0 in `read` where a row has fewer; and
+            their `logits` (batch, kept, 2).
         """
         (batch, length), blocks = ops.shape(tokens), self.transformer.blocks
         x, bias = self.transformer.embed(tokens, attend)
@@ -88,16 +87,20 @@ class SpanNetwork(keras.layers.Layer):
             x = block(x, bias)
         skimmed = ops.reshape(self.skimming_head(x), (batch, length, 2))
         chances = ops.softmax(skimmed + (attend - fixed - 1)[:, :, None] * 1e4, axis=1)
-        count = ops.cast(ops.max(ops.sum(fixed, axis=1)), "int32") + self.shortlist
         priority = ops.sum(chances, axis=2) + 3 * fixed + (attend - 1)
-        kept = ops.top_k(priority, ops.minimum(count, length))[1]
-        places = ops.reshape(kept + ops.arange(batch, dtype="int32")[:, None] * length, (-1,))
-        x = rows(x, places)
-        bias = ops.reshape(rows(ops.reshape(bias, (-1, 1)), places), (batch, 1, 1, -1))
+        counts = ops.minimum(ops.sum(fixed, axis=1) + SHORTLIST, ops.sum(attend, axis=1))
+        # JAX must know all shapes beforehand, so there the other tokens are only masked.
+        room = ops.cast(ops.max(counts), "int32") if ON_TENSORFLOW else length
+        kept = ops.top_k(priority, room)[1]
+        read = ops.clip(
+            counts[:, None] - ops.cast(ops.arange(room, dtype="int32"), "float32"), 0, 1
+        )
+        x = rows(x, ops.reshape(kept + ops.arange(batch, dtype="int32")[:, None] * length, (-1,)))
+        bias = ops.reshape((read - 1) * 1e4, (batch, 1, 1, -1))
         for block in blocks[SKIMMING_BLOCKS:]:
             x = block(x, bias)
         logits = ops.reshape(self.head(x), (batch, -1, 2))
-        return {"skimmed": skimmed, "kept": kept, "logits": logits}
+        return {"skimmed": skimmed, "kept": kept, "read": read, "logits": logits}
 
     def adapter_weights(self) -> dict[str, Any]:
         """All that training changes, by name."""

@@ -1,106 +1,61 @@
-"""Fit the reader's adapter: where, in the text that it is given, the answer starts and ends."""
+"""Fit the reader's adapter: where, in the text that it is given, the answer starts and ends.
 
-from collections.abc import Iterator, Sequence
+This needs no index, and runs on TensorFlow or on JAX.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from tokenizers import Encoding
 
-from drfact.cores import streamed
-from drfact.encoding.encoder import pad
-from drfact.encoding.framework import keras, tf
-from drfact.encoding.trainable import product_type
+from drfact.encoding.checkpoint import Checkpoint
+from drfact.encoding.framework import ON_TENSORFLOW, keras, ops
+from drfact.encoding.precision import product_type
 from drfact.encoding.transformer import Tensor
-from drfact.errors import DrFactError
-from drfact.progress import log, progress
-from drfact.reader.context import Context
 from drfact.reader.network import SpanNetwork
-from drfact.reader.reader import Reader
-from drfact.reader.spans import allowed_tokens, fixed_tokens, token_pieces
+from drfact.training.batching import batches
 from drfact.training.config import TrainConfig
-from drfact.training.data import batches
-from drfact.training.lessons import Lesson
 from drfact.training.loop import Task, fit
 
-_NO_ANSWER = (0, 0)
+NO_ANSWER = [[[0, 0]]]
+
 _MOST_PLACES = 8
-_SKIMMING_WEIGHT = 0.25
-_BATCH = {
-    "tokens": tf.TensorSpec([None, None], "int32"),
-    "attend": tf.TensorSpec([None, None], "float32"),
-    "fixed": tf.TensorSpec([None, None], "float32"),
-    "allowed": tf.TensorSpec([None, None], "bool"),
-    "right": tf.TensorSpec([None, _MOST_PLACES, 2], "int32"),
-}
+_SKIMMING_WEIGHT, _EVIDENCE_WEIGHT = 0.25, 0.5
+_LENGTH_STEP = 1 if ON_TENSORFLOW else 256  # JAX compiles for each length of batch.
 
 
-@dataclass(frozen=True)
-class Exercise:
-    """A question and its context as tokens.
+class Exercise(NamedTuple):
+    """A question and its context as tokens. The other fields count in those tokens.
 
     Attributes:
-        fixed: a mask of the tokens that every block reads.
-        allowed: a mask of the tokens at which an answer may start or end.
-        right: the first and last token of each place that spells the answer, or `_NO_ANSWER`.
+        fixed: how many of the first ones every block reads.
+        allowed: those at which an answer may start or end.
+        right: for each accepted spelling, the first and last of each place where it stands. Or
+            else `NO_ANSWER`.
+        evidence: those of the facts that settle a yes or a no.
     """
 
     tokens: list[int]
-    fixed: np.ndarray
-    allowed: np.ndarray
-    right: list[tuple[int, int]]
-
-
-def exercise_of(reader: Reader, lesson: Lesson) -> Exercise | None:
-    """The text that `reader` would read. If that lacks the answer, the right one is none."""
-    found = lesson.search()
-    if not (laid_out := reader.context(found)):
-        return None
-    context, encoding = laid_out
-    pieces = token_pieces(context, encoding)
-    allowed = allowed_tokens(context, pieces, found.wording.only_verdict)
-    right = list(dict.fromkeys(_right_tokens(lesson, context, encoding, allowed)))
-    return Exercise(
-        encoding.ids, fixed_tokens(context, pieces), allowed, right[:_MOST_PLACES] or [_NO_ANSWER]
-    )
-
-
-def _right_tokens(
-    lesson: Lesson, context: Context, encoding: Encoding, allowed: np.ndarray
-) -> Iterator[tuple[int, int]]:
-    starts, ends = np.array(encoding.offsets).T
-    supported = all(rows & context.chains.keys() for rows in lesson.gold)
-    for piece in context.pieces:
-        text = context.text[piece.start : piece.end]
-        if piece.kind == "verdict":
-            places = [(0, len(text))] * (text == lesson.verdict and supported)
-        else:
-            places = lesson.places_in(text, piece.fact)
-        for start, end in places:
-            inside = allowed & (ends > piece.start + start) & (starts < piece.start + end)
-            if len(tokens := np.flatnonzero(inside)):
-                yield int(tokens[0]), int(tokens[-1])
+    fixed: int
+    allowed: list[int]
+    right: list[list[list[int]]]
+    evidence: list[int]
 
 
 @contextmanager
 def fitted_adapter(
-    reader: Reader, lessons: Sequence[Lesson], config: TrainConfig, out: Path
+    checkpoint: Checkpoint,
+    start: Mapping[str, np.ndarray],
+    exercises: Sequence[Exercise],
+    config: TrainConfig,
+    out: Path,
 ) -> Iterator[dict[str, np.ndarray]]:
-    """Go on from the adapter of `reader`. The checkpoint in `out` is kept until the block ends."""
-    made = streamed(lambda lesson: exercise_of(reader, lesson), lessons)
-    exercises = list(filter(None, progress(made, "laying out", "questions", total=len(lessons))))
-    answered = sum(exercise.right != [_NO_ANSWER] for exercise in exercises)
-    log.info("Of %d texts to read, %d hold their question's answer.", len(exercises), answered)
-    if not answered:
-        raise DrFactError(
-            "No question's answer stands in the facts that were found for it. Give each answer "
-            "as the documents spell it."
-        )
-
+    """Go on from the adapter `start`. The run's own state is kept in `out` until the block ends."""
     keras.utils.set_random_seed(config.seed)
-    network = SpanNetwork(reader.checkpoint, reader.weights.adapter, learning=True)
+    network = SpanNetwork(checkpoint, start, learning=True)
     for block in network.transformer.blocks:
         block.products = product_type(config.mixed_precision)
     generator, lengths = np.random.default_rng(config.seed), [len(e.tokens) for e in exercises]
@@ -108,39 +63,62 @@ def fitted_adapter(
         groups=[(list(network.adapter_weights().values()), config.learning_rate)],
         epochs=[
             [
-                _batch([exercises[row] for row in rows])
+                _batch([exercises[row] for row in rows], generator)
                 for rows in batches(lengths, config.batch_size, generator)
             ]
             for _ in range(config.epochs)
         ],
         losses=partial(_losses, network),
         validate=dict,
-        signature=_BATCH,
+        network=network,
     )
-    run = config.identity(reader.weights.adapter_key, [(e.tokens, e.right) for e in exercises])
+    run = config.identity(
+        [float(start[name].sum(dtype=float)) for name in sorted(start)], exercises
+    )
     with fit(task, config.checkpoint_seconds, out, run):
         yield {name: w.numpy().astype(np.float16) for name, w in network.adapter_weights().items()}
 
 
-def _batch(exercises: Sequence[Exercise]) -> dict[str, np.ndarray]:
-    batch = pad([exercise.tokens for exercise in exercises])
-    fixed, allowed = np.zeros_like(batch["attend"]), np.zeros(batch["tokens"].shape, bool)
-    right = np.full((len(exercises), _MOST_PLACES, 2), -1, np.int32)
+def _batch(exercises: Sequence[Exercise], generator: np.random.Generator) -> dict[str, np.ndarray]:
+    """Each exercise is taught one of its spellings. With all at once, the shortest would win."""
+    longest = max(len(exercise.tokens) for exercise in exercises)
+    shape = len(exercises), -(-longest // _LENGTH_STEP) * _LENGTH_STEP
+    batch = {name: np.zeros(shape, bool) for name in ("attend", "fixed", "allowed", "evidence")}
+    tokens, right = np.zeros(shape, np.int32), np.full((shape[0], _MOST_PLACES, 2), -1, np.int32)
     for row, exercise in enumerate(exercises):
-        fixed[row, : len(exercise.fixed)] = exercise.fixed
-        allowed[row, : len(exercise.allowed)] = exercise.allowed
-        right[row, : len(exercise.right)] = exercise.right
-    return batch | {"fixed": fixed, "allowed": allowed, "right": right}
+        tokens[row, : len(exercise.tokens)] = exercise.tokens
+        batch["attend"][row, : len(exercise.tokens)] = batch["fixed"][row, : exercise.fixed] = True
+        batch["allowed"][row, exercise.allowed] = batch["evidence"][row, exercise.evidence] = True
+        places = exercise.right[generator.integers(len(exercise.right))][:_MOST_PLACES]
+        right[row, : len(places)] = places
+    return batch | {"tokens": tokens, "right": right}
 
 
 def _losses(network: SpanNetwork, batch: dict[str, Tensor]) -> dict[str, Tensor]:
-    found = network.call(batch["tokens"], batch["attend"], batch["fixed"])
-    allowed, right, kept = batch["allowed"], batch["right"], found["kept"]
-    matches = right[:, :, :, None] == kept[:, None, None, :]
-    right_kept = tf.where(tf.reduce_any(matches, 3), tf.argmax(matches, 3, tf.int32), -1)
+    attend, fixed, allowed, evidence = (
+        ops.cast(batch[name], "float32") for name in ("attend", "fixed", "allowed", "evidence")
+    )
+    found, right, in_facts = (
+        network.call(batch["tokens"], attend, fixed),
+        batch["right"],
+        attend - fixed,
+    )
+    skimmed, logits = found["skimmed"], found["logits"]
+
+    def kept(mask: Tensor) -> Tensor:
+        return ops.take_along_axis(mask, found["kept"], axis=1) * found["read"]
+
+    matches = ops.equal(right[:, :, :, None], found["kept"][:, None, None, :])
+    matches = ops.cast(matches, "float32") * found["read"][:, None, None, :]
+    right_kept = ops.where(ops.max(matches, axis=3) > 0, ops.argmax(matches, axis=3), -1)
     return {
-        "skimming": _SKIMMING_WEIGHT * span_loss(found["skimmed"], allowed, right),
-        "span": span_loss(found["logits"], tf.gather(allowed, kept, batch_dims=1), right_kept),
+        "skimming": _SKIMMING_WEIGHT * span_loss(skimmed, allowed, right),
+        "span": span_loss(logits, kept(allowed), right_kept),
+        "evidence": _EVIDENCE_WEIGHT
+        * (
+            _SKIMMING_WEIGHT * evidence_loss(skimmed, in_facts, evidence)
+            + evidence_loss(logits, kept(in_facts), kept(evidence))
+        ),
     }
 
 
@@ -149,11 +127,21 @@ def span_loss(logits: Tensor, allowed: Tensor, right: Tensor) -> Tensor:
 
     A place with a -1 in `right` is none, and a text that has no place adds nothing.
     """
-    log_chances = tf.nn.log_softmax(tf.where(allowed[:, :, None], logits, -1e4), axis=1)
-    of_places = sum(
-        tf.gather(log_chances[:, :, side], tf.maximum(right[:, :, side], 0), batch_dims=1)
-        for side in (0, 1)
-    )
-    real = tf.reduce_all(right >= 0, axis=2)
-    of_texts = tf.reduce_logsumexp(tf.where(real, of_places, -1e4), axis=1)
-    return -tf.reduce_mean(tf.where(tf.reduce_any(real, axis=1), of_texts, 0.0))
+    log_chances = _log_chances(logits, allowed)
+    of_places = ops.sum(ops.take_along_axis(log_chances, ops.maximum(right, 0), axis=1), axis=2)
+    real = ops.all(right >= 0, axis=2)
+    of_texts = ops.logsumexp(ops.where(real, of_places, -1e4), axis=1)
+    return -ops.mean(ops.where(ops.any(real, axis=1), of_texts, 0.0))
+
+
+def evidence_loss(logits: Tensor, in_facts: Tensor, evidence: Tensor) -> Tensor:
+    """The cross-entropy, among the facts' tokens, with an even spread over those of `evidence`.
+
+    So the shortlist keeps the whole fact that settles a yes or a no, and the answer can cite it.
+    """
+    shares = evidence / ops.maximum(ops.sum(evidence, axis=1, keepdims=True), 1.0)
+    return -ops.mean(ops.sum(shares * ops.mean(_log_chances(logits, in_facts), axis=2), axis=1))
+
+
+def _log_chances(logits: Tensor, allowed: Tensor) -> Tensor:
+    return ops.log_softmax(ops.where(allowed[:, :, None] > 0, logits, -1e4), axis=1)

@@ -8,15 +8,16 @@ import numpy as np
 
 from drfact.drafts import drafting
 from drfact.encoding.encoder import Encoder
-from drfact.encoding.framework import tf
+from drfact.encoding.tensorflow import tf
 from drfact.encoding.trainable import TrainableEncoder
 from drfact.encoding.transformer import Tensor, Transformer
 from drfact.errors import DrFactError
 from drfact.index.arrays import gather_rows
 from drfact.index.index import Index
 from drfact.progress import progress
+from drfact.training.batching import batches
 from drfact.training.config import TrainConfig
-from drfact.training.data import Example, batches
+from drfact.training.data import Example
 from drfact.training.loop import Task, fit
 from drfact.training.losses import cross_entropy
 

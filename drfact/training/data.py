@@ -1,12 +1,10 @@
-"""Choose the questions to learn from, and put them in batches."""
+"""Choose the questions to learn from."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
-
-import numpy as np
 
 from drfact.errors import DrFactError
 from drfact.evaluation.questions import Question, read_questions
@@ -93,10 +91,3 @@ def _example(index: Index, question: Question) -> Example | None:
     found = set(question.concepts(index.mentions))
     concepts = tuple(sorted(concept for concept in found if concept is not None))
     return Example(question.text, question.answer, concepts) if concepts else None
-
-
-def batches(lengths: Sequence[int], size: int, generator: np.random.Generator) -> list[np.ndarray]:
-    """Shuffled batches of rows of about one length. Rows repeat to fill the last."""
-    order = np.resize(generator.permutation(len(lengths)), -(-len(lengths) // size) * size)
-    groups = order[np.argsort(np.asarray(lengths)[order], kind="stable")].reshape(-1, size)
-    return list(generator.permutation(groups))

@@ -1,26 +1,22 @@
 """One loop for every model: schedules, validation, logs, and checkpoints that resume exactly."""
 
 import json
-import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from drfact.encoding.framework import keras, tf
+from drfact.encoding.framework import ON_TENSORFLOW
 from drfact.encoding.transformer import Tensor
 from drfact.errors import DrFactError
-from drfact.files import as_utf8, digest, replacing
+from drfact.files import digest, replacing
 from drfact.progress import log, progress
+from drfact.training.optimiser import Optimiser
 
-COMPILE_FROM = 100  # A run of fewer steps has ended before XLA would have compiled it.
-
-_WARM_UP = 0.05
 _LOG_EVERY = 10
 
 
@@ -33,58 +29,15 @@ class Task:
         epochs: each a list of batches. A run is a function of these and the first weights.
         losses: a batch's losses by name. Their sum is minimised.
         validate: figures by name. The epoch with the highest `mrr` is kept, or else the last.
-        signature: of a batch, if `losses` needs only its tensors. A step is then one graph.
+        network: the layer that `losses` calls, if it needs only that and a batch's arrays by name.
+            A step is then one graph, and can also run on JAX.
     """
 
     groups: Sequence[tuple[Sequence[Any], float]]
     epochs: Sequence[Sequence[Any]]
     losses: Callable[[Any], dict[str, Tensor]]
     validate: Callable[[], dict[str, float]]
-    signature: Any = None
-
-
-class Optimiser:
-    """AdamW for each group, under one warm-up and decay and one clipping of the gradient."""
-
-    def __init__(self, groups: Sequence[tuple[Sequence[Any], float]], steps: int) -> None:
-        self._groups = []
-        for variables, rate in groups:
-            if rate and variables:
-                warm_up = math.ceil(_WARM_UP * steps)
-                schedule = keras.optimizers.schedules.CosineDecay(
-                    rate / warm_up, max(steps - warm_up, 1), 0.02, "rate", rate, warm_up
-                )
-                optimiser = keras.optimizers.AdamW(schedule, weight_decay=0.01)
-                optimiser.build(variables)
-                self._groups.append((optimiser, list(variables)))
-        if not self._groups:
-            raise DrFactError("Every learning rate is 0, so nothing would be learned. Raise one.")
-        self.weights = [variable for _, variables in self._groups for variable in variables]
-        self.state = self.weights + [
-            v for optimiser, _ in self._groups for v in optimiser.variables
-        ]
-        self.apply = tf.function(self._apply, jit_compile=steps >= COMPILE_FROM, autograph=False)
-
-    def gradients(
-        self, losses: Callable[[Any], dict[str, Tensor]], batch: Any
-    ) -> tuple[dict[str, Tensor], list[Tensor]]:
-        """A batch's losses, and the gradients of their sum, which are for `apply`."""
-        weights = [variable.value for variable in self.weights]
-        with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch(weights)
-            found = losses(batch)
-            total = tf.add_n(list(found.values()))
-        gradients = tape.gradient(total, weights, unconnected_gradients="zero")
-        # A table's gradient is sparse, with a size that would be compiled anew for each batch.
-        return found, list(map(tf.convert_to_tensor, gradients))
-
-    def _apply(self, gradients: list[Tensor]) -> Tensor:
-        """Take a step, and return the gradients' norm."""
-        clipped, norm = tf.clip_by_global_norm(gradients, 1.0)
-        for optimiser, variables in self._groups:
-            optimiser.apply(clipped[: len(variables)], variables)
-            clipped = clipped[len(variables) :]
-        return norm
+    network: Any = None
 
 
 @contextmanager
@@ -101,19 +54,26 @@ def fit(
     checkpoint.unlink(missing_ok=True)
 
 
+def _optimiser(task: Task, steps: int) -> Optimiser:
+    if ON_TENSORFLOW:
+        from drfact.training.tensorflow_optimiser import TensorFlowOptimiser
+
+        return TensorFlowOptimiser(task.groups, steps, task.losses, task.network)
+    from drfact.training.jax_optimiser import JaxOptimiser
+
+    return JaxOptimiser(task.groups, steps, task.losses, task.network)
+
+
 def _fit(task: Task, seconds: float, checkpoint: Path, logs: Path) -> dict[str, float]:
     plan = [(n, batch) for n, epoch in enumerate(task.epochs, 1) for batch in epoch]
-    optimiser = Optimiser(task.groups, len(plan))
+    optimiser = _optimiser(task, len(plan))
     done, figures, best = _resume(checkpoint, optimiser)
-    measure = partial(optimiser.gradients, task.losses)
-    if task.signature:
-        measure = tf.function(measure, [task.signature], autograph=False)
-    record, saved = _Log(logs), time.monotonic()
+    record, saved = optimiser.recorder(logs), time.monotonic()
     steps = progress(range(done, len(plan)), "training", "steps", initial=done, total=len(plan))
     for step in steps:
         epoch, batch = plan[step]
-        losses, gradients = measure(batch)
-        if not np.isfinite(optimiser.apply(gradients)):
+        losses, norm = optimiser.step(batch)
+        if not np.isfinite(norm):
             raise DrFactError(f"Training diverged at step {step + 1}. Lower the learning rates.")
         if step % _LOG_EVERY == 0:
             record(step, "loss", losses)
@@ -148,20 +108,3 @@ def _resume(path: Path, optimiser: Optimiser) -> tuple[int, dict[str, float], li
         variable.assign(value)
     log.info("Resuming after step %d.", done)
     return done, figures, arrays[len(optimiser.state) :]
-
-
-class _Log:
-    """For TensorBoard. A run that cannot write it goes on without."""
-
-    def __init__(self, folder: Path) -> None:
-        self._writer = tf.summary.create_noop_writer()
-        with suppress(tf.errors.OpError):
-            self._writer = tf.summary.create_file_writer(as_utf8(folder))
-
-    def __call__(self, step: int, group: str, values: dict[str, Any]) -> None:
-        with suppress(tf.errors.OpError), self._writer.as_default():  # Leaving it flushes.
-            for name, value in values.items():
-                tf.summary.write(f"{group}/{name}", float(value), step, _SCALAR)
-
-
-_SCALAR = tf.compat.v1.SummaryMetadata(plugin_data={"plugin_name": "scalars"})

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from drfact.encoding.framework import ops, tf
+from drfact.encoding.framework import ops
+from drfact.encoding.tensorflow import tf
 from drfact.encoding.transformer import Tensor
 from drfact.model.blocks import masked, normalised
 from drfact.model.candidates import distinct

@@ -12,6 +12,7 @@ from drfact.reader.reader import Reader
 from drfact.reader.saved import ReaderWeights
 from drfact.training.adapter import fitted_adapter
 from drfact.training.config import TrainConfig
+from drfact.training.exercises import exercises_of
 from drfact.training.lessons import Lesson, near_misses
 from drfact.training.reader_scorers import (
     fit_confidence,
@@ -31,29 +32,29 @@ def trained_reader(
     held_out: Sequence[Lesson],
     config: TrainConfig,
     out: Path,
-    strength: float = 1.0,
 ) -> Iterator[tuple[ReaderWeights, dict[str, float]]]:
-    """Yield the weights, and the percentage of the `held_out` answers that they get right.
-
-    The confidence is fitted on `held_out`, since the reader is too sure of what it has learned.
-    A checkpoint in `out` is kept until the block ends.
-
-    Args:
-        strength: scales the adapter. Less than 1 keeps more of the published reader's skill.
-    """
+    """Yield what `calibrated` gives. A checkpoint in `out` is kept until the block ends."""
     weights = replace(start, selector=fit_selector(start.selector, labelled_facts(lessons)))
-    lessons = [*lessons, *near_misses(lessons, NEAR_MISSES_TO_LEARN, config.seed)]
-    with fitted_adapter(Reader(weights), lessons, config, out) as adapter:
-        adapter |= {k: v * np.float16(strength) for k, v in adapter.items() if k.endswith(".up")}
-        reader = Reader(weights := replace(weights, adapter=adapter))
-        reader.warm()
-        answered = [lesson for lesson in held_out if lesson.answers]
-        others = [lesson for lesson in held_out if not lesson.answers]
-        others += near_misses(held_out, NEAR_MISSES_TO_CALIBRATE, config.seed)
-        labelled = labelled_options(reader, answered)
-        confidence = fit_confidence(start.confidence, labelled + labelled_options(reader, others))
-        right = sum(
-            mask[np.argmax(confidence(rows, CONFIDENCE_FEATURES))] for rows, mask in labelled
-        )
-        figures = {"right": 100 * float(right) / len(answered)} if answered else {}
-        yield replace(weights, confidence=confidence), figures
+    reader, misses = Reader(weights), near_misses(lessons, NEAR_MISSES_TO_LEARN, config.seed)
+    exercises = exercises_of(reader, [*lessons, *misses])
+    with fitted_adapter(reader.checkpoint, start.adapter, exercises, config, out) as adapter:
+        yield calibrated(replace(weights, adapter=adapter), held_out, config.seed)
+
+
+def calibrated(
+    weights: ReaderWeights, held_out: Sequence[Lesson], seed: int
+) -> tuple[ReaderWeights, dict[str, float]]:
+    """The weights with their confidence fitted, and the percentage of answers that are right.
+
+    The questions are `held_out`, since the reader is too sure of those that it has learned.
+    """
+    reader = Reader(weights)
+    reader.warm()
+    answered = [lesson for lesson in held_out if lesson.answers]
+    others = [lesson for lesson in held_out if not lesson.answers]
+    others += near_misses(held_out, NEAR_MISSES_TO_CALIBRATE, seed)
+    labelled = labelled_options(reader, answered)
+    confidence = fit_confidence(weights.confidence, labelled + labelled_options(reader, others))
+    right = sum(mask[np.argmax(confidence(rows, CONFIDENCE_FEATURES))] for rows, mask in labelled)
+    figures = {"right": 100 * float(right) / len(answered)} if answered else {}
+    return replace(weights, confidence=confidence), figures

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import optimize, special
 
 from drfact.baselines.reranker import Option, PairScorer
-from drfact.encoding.framework import tf
+from drfact.encoding.tensorflow import tf
 from drfact.encoding.transformer import Tensor
 from drfact.errors import DrFactError
 from drfact.evaluation.metrics import DEPTH

@@ -18,9 +18,11 @@ from drfact.model.questions import Prepared, prepare
 from drfact.model.saved import SavedModel, publish_model
 from drfact.model.tensorflow_backend import TensorFlowBackend
 from drfact.reader.saved import ReaderWeights
+from drfact.training.batching import batches
 from drfact.training.config import TrainConfig
-from drfact.training.data import Example, batches
-from drfact.training.loop import COMPILE_FROM, Task, fit
+from drfact.training.data import Example
+from drfact.training.loop import Task, fit
+from drfact.training.tensorflow_optimiser import COMPILE_FROM
 
 Figures = dict[str, float]
 

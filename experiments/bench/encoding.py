@@ -16,11 +16,12 @@ from drfact.model.presets import DefaultDriver
 from drfact.model.questions import prepare
 from drfact.model.saved import SavedModel
 from drfact.model.tensorflow_backend import TensorFlowBackend
+from drfact.training.batching import batches
 from drfact.training.config import TrainConfig
-from drfact.training.data import batches, load_examples
+from drfact.training.data import load_examples
 from drfact.training.evidence import find_evidence
-from drfact.training.loop import Optimiser
 from drfact.training.losses import Item, losses
+from drfact.training.tensorflow_optimiser import TensorFlowOptimiser
 
 FACTS = 4096
 STEPS = 16
@@ -61,19 +62,19 @@ def training(setup: Setup) -> dict:
     backend = TensorFlowBackend(network, index.followers, mixed=True)
     driver = DefaultDriver(index, saved.config, backend, saved.added_links)
     groups = [(part.trainable_variables, 1e-5) for part in (network.encoder, network.heads)]
-    whole, bare = Optimiser(groups, 100), Optimiser(groups[:1], 100)
+    whole = TensorFlowOptimiser(groups, 100, lambda own: losses(driver, own, config))
+    bare = TensorFlowOptimiser(
+        groups[:1], 100, lambda own: {"any": ops.mean(driver.encode(own)["vector"])}
+    )
     model = peer.load_encoder(saved.checkpoint.folder)
     model[0].auto_model.embeddings.requires_grad_(False)  # As ours are.
     adam = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], 1e-5, fused=True)
 
     def ours(rows: np.ndarray) -> None:
-        batch = [items[row] for row in rows]
-        float(whole.apply(whole.gradients(lambda own: losses(driver, own, config), batch)[1]))
+        float(whole.step([items[row] for row in rows])[1])
 
     def our_encoder(rows: np.ndarray) -> None:
-        batch = [questions[row] for row in rows]
-        found = bare.gradients(lambda own: {"any": ops.mean(driver.encode(own)["vector"])}, batch)
-        float(bare.apply(found[1]))
+        float(bare.step([questions[row] for row in rows])[1])
 
     def theirs(rows: np.ndarray, half: bool) -> None:
         tokens = model.tokenizer(

@@ -7,7 +7,7 @@ from measure import Setup, seconds
 
 import drfact
 from drfact.encoding.device import GPU_FROM, has_gpu
-from drfact.encoding.framework import tf
+from drfact.encoding.tensorflow import tf
 from drfact.model.questions import prepare
 
 HOPS = 3

@@ -1,0 +1,67 @@
+"""Turn a question into what the reader's transformer learns from: tokens, and the right ones."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from tokenizers import Encoding
+
+from drfact.cores import streamed
+from drfact.errors import DrFactError
+from drfact.progress import log, progress
+from drfact.reader.context import Context
+from drfact.reader.reader import Reader
+from drfact.reader.spans import allowed_tokens, fixed_tokens, token_facts, token_pieces
+from drfact.training.adapter import NO_ANSWER, Exercise
+from drfact.training.lessons import Lesson
+
+
+def exercises_of(reader: Reader, lessons: Sequence[Lesson]) -> list[Exercise]:
+    made = streamed(lambda lesson: exercise_of(reader, lesson), lessons)
+    exercises = list(filter(None, progress(made, "laying out", "questions", total=len(lessons))))
+    answered = sum(exercise.right != NO_ANSWER for exercise in exercises)
+    log.info("Of %d texts to read, %d hold their question's answer.", len(exercises), answered)
+    if not answered:
+        raise DrFactError(
+            "No question's answer stands in the facts that were found for it. Give each answer "
+            "as the documents spell it."
+        )
+    return exercises
+
+
+def exercise_of(reader: Reader, lesson: Lesson) -> Exercise | None:
+    """The text that `reader` would read. If that lacks the answer, the right one is none."""
+    found = lesson.search()
+    if not (laid_out := reader.context(found)):
+        return None
+    context, encoding = laid_out
+    pieces = token_pieces(context, encoding)
+    allowed = allowed_tokens(context, pieces, found.wording.only_verdict)
+    spellings = (replace(lesson, answers=(answer,)) for answer in lesson.answers)
+    places = (list(_right_tokens(own, context, encoding, allowed)) for own in spellings)
+    right = list(filter(None, places))
+    settling = [row for rows in lesson.gold for row in rows] if lesson.verdict and right else []
+    return Exercise(
+        encoding.ids,
+        int(fixed_tokens(context, pieces).sum()),
+        np.flatnonzero(allowed).tolist(),
+        right or NO_ANSWER,
+        np.flatnonzero(np.isin(token_facts(context, pieces), settling)).tolist(),
+    )
+
+
+def _right_tokens(
+    lesson: Lesson, context: Context, encoding: Encoding, allowed: np.ndarray
+) -> Iterator[list[int]]:
+    starts, ends = np.array(encoding.offsets).T
+    supported = all(rows & context.chains.keys() for rows in lesson.gold)
+    for piece in context.pieces:
+        text = context.text[piece.start : piece.end]
+        if piece.kind == "verdict":
+            places = [(0, len(text))] * (text == lesson.verdict and supported)
+        else:
+            places = lesson.places_in(text, piece.fact)
+        for start, end in places:
+            inside = allowed & (ends > piece.start + start) & (starts < piece.start + end)
+            if len(tokens := np.flatnonzero(inside)):
+                yield [int(tokens[0]), int(tokens[-1])]
