@@ -7,7 +7,7 @@ from configparser import ConfigParser
 from itertools import product
 from pathlib import Path
 
-PYTHONS = ("3.11", "3.12", "3.13")
+PYTHONS = ("3.14",)
 SYSTEMS = ("x86_64-manylinux_2_28", "aarch64-apple-darwin", "x86_64-pc-windows-msvc")
 
 setup = ConfigParser()

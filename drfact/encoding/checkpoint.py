@@ -16,6 +16,8 @@ DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 FAMILIES = ("bert", "distilbert", "roberta", "xlm-roberta", "mpnet")
 WEIGHTS = "model.safetensors"
 
+# In seconds. Behind a mirror, people set a time-out of years, which Python's sockets refuse.
+_LONGEST_WAIT = 24 * 3600
 _POOLING = "1_Pooling/config.json"
 _PROMPTS = "config_sentence_transformers.json"
 _REQUIRED = ("config.json", "tokenizer.json", WEIGHTS)
@@ -163,7 +165,9 @@ def from_hub(
     """The folder of a model's files. The first of `optional` shows that a cached copy is whole."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import huggingface_hub as hub
+    from huggingface_hub import constants
 
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
     try:
         # Another program may have cached only some files, and pooling would then be guessed wrong.
         fetched = cache_folder("encoders") / digest(name)

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 from tokenizers import Encoding
 
-from drfact.cores import streamed
 from drfact.errors import DrFactError
 from drfact.progress import log, progress
 from drfact.reader.context import Context
@@ -17,8 +16,8 @@ from drfact.training.lessons import Lesson
 
 
 def exercises_of(reader: Reader, lessons: Sequence[Lesson]) -> list[Exercise]:
-    made = streamed(lambda lesson: exercise_of(reader, lesson), lessons)
-    exercises = list(filter(None, progress(made, "laying out", "questions", total=len(lessons))))
+    made = (exercise_of(reader, lesson) for lesson in progress(lessons, "laying out", "questions"))
+    exercises = list(filter(None, made))
     answered = sum(exercise.right != NO_ANSWER for exercise in exercises)
     log.info("Of %d texts to read, %d hold their question's answer.", len(exercises), answered)
     if not answered:

@@ -37,7 +37,7 @@ def labelled_facts(lessons: Sequence[Lesson]) -> list[Labelled]:
         return [(candidates.features, np.array(mask)) for mask in masks if any(mask)]
 
     answered = [lesson for lesson in lessons if lesson.answers]
-    return _flat(progress(streamed(label, answered), "searching", "questions", total=len(answered)))
+    return _flat(map(label, progress(answered, "searching", "questions")))
 
 
 def fit_selector(start: FeatureScorer, labelled: Sequence[Labelled]) -> FeatureScorer:

@@ -9,6 +9,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,15 @@ from drfact.reader.network import SpanNetwork
 from drfact.reader.published import published_checkpoint
 
 Arrays = dict[str, np.ndarray]
+
+
+def shipped_model(encoder: str) -> DrFactModel:
+    return DrFactModel(shipped().config, Checkpoint.find(encoder), shipped().heads)
+
+
+def shipped_reader(folder: Path | None) -> SpanNetwork:
+    adapter = safetensors.numpy.load_file(WEIGHTS_FOLDER / "reader" / "adapter.safetensors")
+    return SpanNetwork(Checkpoint(folder) if folder else published_checkpoint(), adapter)
 
 
 def compiled(call: Callable[..., Any], weights: list[Any]) -> Callable[[Arrays], Any]:
@@ -74,21 +84,17 @@ def main() -> None:
         call, side, name = key.split("/")
         calls[call][side][name] = array
 
-    model = DrFactModel(shipped().config, Checkpoint.find(options.encoder), shipped().heads)
-    reader = SpanNetwork(
-        Checkpoint(options.reader) if options.reader else published_checkpoint(),
-        safetensors.numpy.load_file(WEIGHTS_FOLDER / "reader" / "adapter.safetensors"),
-    )
-    for block in (*model.encoder.blocks, *reader.transformer.blocks):
-        block.products = product_type(mixed=True)
-    transformers = {"encoder": model.encoder, "reader": reader}
+    model = cache(lambda: shipped_model(options.encoder))
     figures: dict[str, Any] = {"device": jax.devices()[0].device_kind}
     for name, call in calls.items():
-        if layer := transformers.get(name):
+        if name in ("encoder", "reader"):
+            layer = model().encoder if name == "encoder" else shipped_reader(options.reader)
+            for block in getattr(layer, "transformer", layer).blocks:
+                block.products = product_type(mixed=True)
             run = compiled(layer.call, layer.weights)
         else:
             stage, hop = name.split()
-            run = compiled(model.stage(stage, int(hop)), model.heads.weights)
+            run = compiled(model().stage(stage, int(hop)), model().heads.weights)
         figures[name] = agreement(name, jax.device_get(run(call["in"])), call["out"])
         if options.copies:
             figures[name]["questions_a_second"] = rows_a_second(run, call["in"], options.copies)

@@ -12,6 +12,23 @@ from drfact.training.lessons import Lesson, lessons_of
 
 DOCUMENTS = Path(__file__).parents[1] / "documents"
 COLLECTIONS = tomllib.loads((DOCUMENTS / "collections.toml").read_text())
+STAND_IN = "squad2"  # For another domain. No weight is fitted on it.
+
+
+def training_lessons(mix: Path, indices: Path) -> list[Lesson]:
+    return [lesson for own in lessons_by_set(mix, indices, "training").values() for lesson in own]
+
+
+def held_out_lessons(mix: Path, indices: Path) -> list[Lesson]:
+    sets = lessons_by_set(mix, indices, "held-out")
+    return [lesson for name, own in sets.items() if name != STAND_IN for lesson in own]
+
+
+def lessons_by_set(mix: Path, indices: Path, use: str) -> dict[str, list[Lesson]]:
+    """Those for "training", or those that are "held-out". A collection is wholly one or other."""
+    folder = mix / ("train" if use == "training" else use)
+    collections = {name: collection_lessons(indices, name) for name in collection_names(use)}
+    return public_lessons(folder, indices / "mix") | collections
 
 
 def public_lessons(folder: Path, index: Path) -> dict[str, list[Lesson]]:

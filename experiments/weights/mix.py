@@ -1,7 +1,6 @@
-"""Pool the training sets into two corpora, and split their questions for the shipped weights.
+"""Pool the training sets into one corpus, and split their questions for the shipped weights.
 
-Writes `mix.jsonl`, with the passages for `train/SET.jsonl` and `held-out/SET.jsonl`, and
-`more.jsonl`, with those for `more/SET.jsonl`, which only the reader learns.
+Writes `corpus.jsonl`, and for each set `train/SET.jsonl` and `held-out/SET.jsonl`.
 """
 
 import argparse
@@ -18,18 +17,16 @@ class Share(NamedTuple):
 
     train: int
     held_out: int
-    more: int = 0
     distractors: int = 0
 
 
 # No weight learns from SQuAD 2.0, which stands in for another domain.
 SHARES = {
-    "hotpotqa": Share(1900, 300, 659, distractors=2),
-    "hotpotqa-sentences": Share(0, 0, 5572),
+    "hotpotqa": Share(1900, 300, 2),
     "2wiki": Share(1211, 300),
-    "musique": Share(80, 70, distractors=2),
-    "squad1": Share(1800, 0, 3000),
-    "nq": Share(900, 200, 1546),
+    "musique": Share(80, 70, 2),
+    "squad1": Share(1800, 0),
+    "nq": Share(900, 200),
     "squad2": Share(0, 400),
 }
 HELD_OUT_DISTRACTORS = 5
@@ -41,7 +38,7 @@ def main() -> None:
     parser.add_argument("--data", required=True, type=Path, help="holds a SET-train for each set")
     parser.add_argument("--out", required=True, type=Path)
     options = parser.parse_args()
-    pooled, asked = {"mix": {}, "more": {}}, set()
+    pooled = {}
     for name, share in SHARES.items():
         passages, questions = (
             [record for _, record in read_records(options.data / f"{name}-train" / file)]
@@ -49,30 +46,19 @@ def main() -> None:
         )
         by_id = {passage["_id"]: passage for passage in passages}
         questions = shuffled_by_passage(questions)
-        first, rest = questions[: share.held_out], questions[share.held_out :]
-        asked |= {letters(question) for question in first + rest[: share.train]}
-        more = [q for q in rest[share.train :] if letters(q) not in asked][: share.more]
-        asked |= set(map(letters, more))
         splits = {
-            "held-out": (first, HELD_OUT_DISTRACTORS, "mix"),
-            "train": (rest[: share.train], share.distractors, "mix"),
-            "more": (more, share.distractors, "more"),
+            "held-out": (questions[: share.held_out], HELD_OUT_DISTRACTORS),
+            "train": (questions[share.held_out :][: share.train], share.distractors),
         }
-        for split, (taken, distractors, corpus) in splits.items():
+        for split, (taken, distractors) in splits.items():
             for question in taken:
                 needed = question["gold"] + question.get("distractors", [])[:distractors]
-                pooled[corpus] |= {key: by_id[key] for key in needed}
+                pooled |= {key: by_id[key] for key in needed}
             if taken:
                 fields = ("_id", "question", "answers", "gold")
                 records = ({field: question[field] for field in fields} for question in taken)
                 write_records(options.out / split / f"{name}.jsonl", records)
-    for corpus, passages in pooled.items():
-        write_records(options.out / f"{corpus}.jsonl", passages.values())
-
-
-def letters(question: dict) -> str:
-    """What two copies of a question have in common. The two sets from HotpotQA overlap."""
-    return "".join(filter(str.isalnum, question["question"])).casefold()
+    write_records(options.out / "corpus.jsonl", pooled.values())
 
 
 def shuffled_by_passage(questions: list[dict]) -> list[dict]:
