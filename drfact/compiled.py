@@ -5,23 +5,21 @@ a reference, atomically, for each array that it touches through a tuple or hands
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from llvmlite import ir
 from numba.extending import intrinsic
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 # Under NumPy's error model a division cannot raise, which lets most of that counting be pruned.
 _OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     return numba.njit(function, **_OPTIONS)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     return numba.njit(function, inline="always", **_OPTIONS)
 
 

@@ -4,10 +4,6 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _thread = threading.local()
 
@@ -24,7 +20,9 @@ def keep_to_one_core() -> None:
     _thread.sharing = True
 
 
-def streamed(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def streamed[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
     """`map` over one thread a core, for work that releases the interpreter's lock."""
     items = list(items)
     if len(items) < 2 or spare_cores() < 2:
@@ -34,5 +32,7 @@ def streamed(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[
             yield from pool.map(work, items)
 
 
-def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def in_parallel[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item]
+) -> list[Result]:
     return list(streamed(work, items))

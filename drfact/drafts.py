@@ -28,7 +28,7 @@ def _files_if_whole(part: Path) -> dict[str, Any] | None:
     try:
         files = json.loads((part / _RECORD).read_bytes())["files"]
         return None if damaged({part / name: file for name, file in files.items()}) else files
-    except (OSError, ValueError, LookupError, TypeError):
+    except OSError, ValueError, LookupError, TypeError:
         return None
 
 

@@ -77,7 +77,7 @@ def _checksum(path: Path, download: Download) -> str:
     try:
         with gzip.open(path) if download.path.endswith(".gz") else path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
-    except (EOFError, zlib.error, gzip.BadGzipFile):
+    except EOFError, zlib.error, gzip.BadGzipFile:
         return "none, as it is not a whole gzip file"
 
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from drfact.errors import DrFactError
 from drfact.files import digest
@@ -14,8 +14,6 @@ from drfact.integrity import damaged
 FORMAT = 2
 MANIFEST = "manifest.json"
 _MAKERS = {"index": "index", "model": "train", "encoder": "pretrain", "reasoner": "got train"}
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,7 @@ class Stored:
     version: int
 
     @classmethod
-    def read(cls, folder: str | Path, kind: str | None) -> "Stored":
+    def read(cls, folder: str | Path, kind: str | None) -> Stored:
         """The manifest alone, of a folder of this kind or of any."""
         path, thing = Path(folder) / MANIFEST, kind or "index or model"
         command = f"`drfact {_MAKERS[kind or 'index']}`"
@@ -65,7 +63,7 @@ class Stored:
         return stored
 
     @classmethod
-    def open(cls, folder: str | Path, kind: str | None, *, thorough: bool = False) -> "Stored":
+    def open(cls, folder: str | Path, kind: str | None, *, thorough: bool = False) -> Stored:
         """Check the files too. `thorough` reads even those that are unchanged since a check."""
 
         def checked() -> Stored:
@@ -116,13 +114,13 @@ def stamp(folder: str | Path) -> tuple[int, int] | None:
     return status.st_ino, status.st_mtime_ns
 
 
-def of_one_version(folder: str | Path, read: Callable[[], Result]) -> Result:
+def of_one_version[Result](folder: str | Path, read: Callable[[], Result]) -> Result:
     """Call `read` again if it failed because a writer replaced the folder's version meanwhile."""
     while True:
         before = stamp(folder)
         try:
             return read()
-        except (DrFactError, OSError):
+        except DrFactError, OSError:
             if stamp(folder) == before:
                 raise
 

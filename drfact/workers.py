@@ -2,22 +2,18 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from drfact.cores import streamed
 from drfact.progress import progress
 
 SHARD = 16_384
 
-Shared = TypeVar("Shared")
-Shard = TypeVar("Shard")
-Result = TypeVar("Result")
-
 
 class Workers:
     """This machine. A stage gives the same result whichever workers run it."""
 
-    def map(
+    def map[Shared, Shard, Result](
         self,
         work: Callable[[Shared, Shard], Result],
         shared: Shared,
@@ -32,7 +28,7 @@ class Workers:
         """
         return (streamed if threads else map)(partial(work, shared), shards)
 
-    def over_facts(
+    def over_facts[Shared, Result](
         self,
         name: str,
         work: Callable[[Shared, list[Any]], Result],

@@ -25,7 +25,7 @@ QUESTIONS = 512
 class Client:
     """One connection. An HTTP library would take much of the processor from the server."""
 
-    async def connect(self, address: str) -> "Client":
+    async def connect(self, address: str) -> Client:
         parts = urlsplit(address)
         self._reader, self._writer = await asyncio.open_connection(parts.hostname, parts.port)
         return self

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from drfact.method import Method
 
 
-def _method(options: Namespace) -> "Method":
+def _method(options: Namespace) -> Method:
     if options.rerank_top is not None and not options.rerank:
         raise DrFactError("--rerank-top needs a re-ranker. Pass --rerank too.")
     names = ("method", "model", "layers", "reader", "rerank", "rerank_top")
@@ -33,11 +33,11 @@ def _print_report(report: dict[str, Any], options: Namespace) -> None:
         print(display.report(report))
 
 
-def _engine(options: Namespace) -> "Engine":
+def _engine(options: Namespace) -> Engine:
     return drfact.Engine(options.index, options.model, layers=options.layers)
 
 
-def _reasoner(options: Namespace) -> "Reasoner | None":
+def _reasoner(options: Namespace) -> Reasoner | None:
     """Options to choose among, or a named reasoner, imply --explain."""
     if not (options.explain or options.reasoner or getattr(options, "option", None)):
         return None
@@ -71,7 +71,7 @@ def index(options: Namespace) -> None:
     print(display.summary(options.out, counts, change))
 
 
-def _print_change(change: "Change", options: Namespace) -> None:
+def _print_change(change: Change, options: Namespace) -> None:
     counts = f"{change.added:,} facts added, {change.removed:,} removed"
     print(
         display.summary(

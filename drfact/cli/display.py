@@ -33,7 +33,7 @@ def print_json(value: object) -> None:
     print(json.dumps(value, allow_nan=False))
 
 
-def summary(folder: Path, counts: str, change: "Change") -> str:
+def summary(folder: Path, counts: str, change: Change) -> str:
     return inert(f"{folder}: {counts}" + f"; {len(change.skipped)} skipped" * bool(change.skipped))
 
 
@@ -44,7 +44,7 @@ class InertFormatter(logging.Formatter):
         return inert(super().format(record))
 
 
-def _chain(chain: Sequence[Step], mentions: "Mentions") -> Iterator[str]:
+def _chain(chain: Sequence[Step], mentions: Mentions) -> Iterator[str]:
     """A line for each fact, with the bridges into it and out of it in brackets."""
     for at, step in enumerate(chain):
         text, end = step.text, len(step.text)
@@ -56,7 +56,7 @@ def _chain(chain: Sequence[Step], mentions: "Mentions") -> Iterator[str]:
         yield inert(f"     {'-> ' if at else '   '}{title}{text}  ({step.id})")
 
 
-def answers(result: Result, mentions: "Mentions") -> str:
+def answers(result: Result, mentions: Mentions) -> str:
     if not result.answers:
         lines = [NOT_FOUND + " The nearest passages:" * bool(result.nearest)]
         for hit in result.nearest:
@@ -77,7 +77,7 @@ def answers(result: Result, mentions: "Mentions") -> str:
     return "\n".join(lines)
 
 
-def hits(found: Sequence[Hit], mentions: "Mentions") -> str:
+def hits(found: Sequence[Hit], mentions: Mentions) -> str:
     lines = []
     for rank, hit in enumerate(found, 1):
         lines += [inert(f"{rank:2}. {hit.id}  {hit.score:.3f}"), *_chain(hit.chain, mentions)]
@@ -108,9 +108,7 @@ def report(scores: dict[str, Any]) -> str:
     return "\n".join(f"{row[0]:14}" + "".join(t.rjust(width) for t in row[1:]) for row in rows)
 
 
-def reasoning(
-    answer: str, rationale: str, graph: "ThoughtGraph", facts: Sequence[Step] = ()
-) -> str:
+def reasoning(answer: str, rationale: str, graph: ThoughtGraph, facts: Sequence[Step] = ()) -> str:
     lines = [f"Answer: {answer}", f"Rationale: {rationale}"]
     lines += ["Facts:"] * bool(facts) + [f"    {step.text}  ({step.id})" for step in facts]
     lines += ["Thought graph:"] * bool(graph.triples)

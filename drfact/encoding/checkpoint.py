@@ -40,7 +40,7 @@ class Checkpoint:
     name: str = ""
 
     @classmethod
-    def find(cls, name: str | Path) -> "Checkpoint":
+    def find(cls, name: str | Path) -> Checkpoint:
         """Take a folder, which may come from `drfact pretrain`, or else a model of the Hub."""
         folder = (
             Path(name)
@@ -139,7 +139,7 @@ class Checkpoint:
         return files | {_PROMPTS: json.dumps({"prompts": self.prompts}).encode()}
 
     @classmethod
-    def unpacked(cls, files: dict[str, bytes], fingerprint: str) -> "Checkpoint":
+    def unpacked(cls, files: dict[str, bytes], fingerprint: str) -> Checkpoint:
         """In the cache, where several processes may do this at once."""
         _write(files, folder := cache_folder("received") / fingerprint)
         return cls(folder)

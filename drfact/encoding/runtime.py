@@ -68,7 +68,7 @@ class ExportedStage:
         try:
             record = json.loads(self._record.read_bytes())
             return not damaged({self._path: record}, self._path)
-        except (OSError, ValueError, LookupError, TypeError):
+        except OSError, ValueError, LookupError, TypeError:
             return False
 
     def _export(self, example: Arrays) -> None:

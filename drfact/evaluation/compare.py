@@ -41,7 +41,7 @@ def _read(path: Path) -> dict[tuple[str, str], list[float]]:
         try:
             if record["answers"]:
                 scores[str(record["set"]), str(record["qid"])] = score_record(record)
-        except (KeyError, TypeError, AttributeError, ZeroDivisionError):
+        except KeyError, TypeError, AttributeError, ZeroDivisionError:
             raise DrFactError(
                 f'{path}:{number}: expected "set", "qid", "answers", "predictions" and "ranks". '
                 + advice

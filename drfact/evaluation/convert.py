@@ -81,7 +81,7 @@ def _stem_and_answer(record: dict[str, Any], where: str) -> tuple[str, str]:
         question, key = record["question"], str(record["answerKey"])
         answer = {str(choice["label"]): choice["text"] for choice in question["choices"]}[key]
         stem = question["stem"]
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         raise DrFactError(
             f'{where}: expected "question" with "stem" and "choices", and an "answerKey" that is '
             'the "label" of one choice. Use the JSONL that AI2 publishes, with its answers.'

@@ -90,7 +90,7 @@ def with_facts(
     """The problems with facts: from the engine's chains, or in the same way from "bm25"."""
     chunks = (problems[first : first + _CHUNK] for first in range(0, len(problems), _CHUNK))
     found = (chains for chunk in chunks for chains in _evidence(engine, chunk, source, {}))
-    return list(map(_given, problems, found))
+    return list(map(_given, problems, found, strict=True))
 
 
 def explain(

@@ -30,7 +30,7 @@ class Pretrained:
     key: str
 
     @classmethod
-    def find(cls, name: str | Path, family: str) -> "Pretrained":
+    def find(cls, name: str | Path, family: str) -> Pretrained:
         files = _FILES[family]
         folder = Path(name) if Path(name).is_dir() else from_hub(str(name), _FLAGS[family], files)
         if missing := [file for file in files if not (folder / file).is_file()]:

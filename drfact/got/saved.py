@@ -35,7 +35,7 @@ class SavedReasoner:
     learned: Mapping[str, tuple[Path, str]] = field(default_factory=dict)
 
     @classmethod
-    def open(cls, name: str | Path) -> "SavedReasoner":
+    def open(cls, name: str | Path) -> SavedReasoner:
         if not (Path(name) / MANIFEST).exists():
             return cls(ReasonerConfig(), Pretrained.find(name, "t5"))
         stored = Stored.open(name, "reasoner")
@@ -62,7 +62,7 @@ class SavedReasoner:
     def images(self) -> ImageEncoder | None:
         return ImageEncoder(self.vision) if self.vision else None
 
-    def network(self, stage: str) -> "Network":
+    def network(self, stage: str) -> Network:
         from drfact.got.network import Network
 
         heads = self.config.heads * self.config.graph

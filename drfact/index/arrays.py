@@ -50,7 +50,7 @@ class Ragged(NamedTuple):
     row_splits: np.ndarray
 
     @classmethod
-    def load(cls, folder: Path, name: str) -> "Ragged":
+    def load(cls, folder: Path, name: str) -> Ragged:
         return cls(load(folder, f"{name}.values"), load(folder, f"{name}.row_splits"))
 
     def save(self, folder: Path, name: str) -> None:
@@ -139,7 +139,7 @@ class Strings:
         self.table, self._bytes, self._splits = table, table.values.data, table.row_splits.data
 
     @classmethod
-    def of(cls, strings: Iterable[str]) -> "Strings":
+    def of(cls, strings: Iterable[str]) -> Strings:
         encoded = [string.encode(errors="surrogatepass") for string in strings]
         values = np.frombuffer(bytearray().join(encoded), np.uint8)
         return cls(Ragged(values, splits_of(map(len, encoded))))

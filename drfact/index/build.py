@@ -55,7 +55,7 @@ class Recipe:
     settings: dict[str, Any]
 
     @classmethod
-    def of(cls, index: Index) -> "Recipe":
+    def of(cls, index: Index) -> Recipe:
         """The recipe that made an index. Format 1 kept only the given names that it found."""
         stored, names = index.stored, index.mentions.names if index.mentions.given else None
         if "vocabulary" in stored.parts:

@@ -14,7 +14,7 @@ from drfact.cores import keep_to_one_core
 from drfact.errors import DrFactError, require_extra
 from drfact.files import source_digest
 from drfact.progress import log
-from drfact.workers import Result, Shard, Shared, Workers
+from drfact.workers import Workers
 
 require_extra("--ray", "ray", "ray")
 os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
@@ -50,7 +50,7 @@ class Cluster(Workers):
     def __init__(self) -> None:
         self._task: Any = ray.remote(num_cpus=1, max_retries=_RETRIES)(_run)
 
-    def map(
+    def map[Shared, Shard, Result](
         self,
         work: Callable[[Shared, Shard], Result],
         shared: Shared,

@@ -36,7 +36,7 @@ class DeviceSearch:
         barred[: vectors.shape[0]] = False if allowed is None else ~allowed
         self._barred = tf.constant(barred)
 
-    def within(self, allowed: np.ndarray, _: object) -> "DeviceSearch":
+    def within(self, allowed: np.ndarray, _: object) -> DeviceSearch:
         return DeviceSearch(self._vectors, allowed)
 
     def __call__(self, queries: np.ndarray, k: int) -> np.ndarray:

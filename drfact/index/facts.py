@@ -55,7 +55,7 @@ class Facts:
     files: Files
 
     @classmethod
-    def of(cls, by_file: Mapping[str, Sequence[Fact]], files: Files) -> "Facts":
+    def of(cls, by_file: Mapping[str, Sequence[Fact]], files: Files) -> Facts:
         facts = [fact for group in by_file.values() for fact in group]
         columns: Any = zip(*map(cells_of, facts), strict=True) if facts else [()] * len(COLUMNS)
         ids, texts, titles, passages, details = map(Strings.of, columns)
@@ -65,7 +65,7 @@ class Facts:
         return cls(ids, texts, titles, passages, details, hashes, origins, files)
 
     @classmethod
-    def load(cls, folder: Path, version: int) -> "Facts":
+    def load(cls, folder: Path, version: int) -> Facts:
         hashes = load(folder, "hashes")
         blank = Ragged(np.zeros(0, np.uint8), np.zeros(len(hashes) + 1, np.int64))
         lacking = ("titles", "passages") if version == 1 else ()
@@ -94,7 +94,7 @@ class Facts:
                 content.update(array.data)
         return digest(content.hexdigest(), list(self.files.items()))
 
-    def spliced(self, new: "Facts", rows: np.ndarray, origins: np.ndarray, files: Files) -> "Facts":
+    def spliced(self, new: Facts, rows: np.ndarray, origins: np.ndarray, files: Files) -> Facts:
         """The `rows` of these facts, with those of `new` numbered after them."""
         tables = (spliced(getattr(self, c).table, getattr(new, c).table, rows) for c in COLUMNS)
         ids, texts, titles, passages, details = map(Strings, tables)

@@ -63,7 +63,7 @@ class Index:
     def is_english(self) -> bool:
         return is_english(self.facts.indexed, len(self.facts), self.mentions.lexicon)
 
-    def within(self, where: Conditions, exclude: Conditions) -> "Index":
+    def within(self, where: Conditions, exclude: Conditions) -> Index:
         """A view whose searches find only the facts that the filters allow."""
         view = copy(self)
         view.bm25 = copy(self.bm25)

@@ -100,7 +100,7 @@ class Search:
         if hasattr(self._index, "nlist"):
             _shrink_centroids(self._index)
 
-    def within(self, allowed: np.ndarray, vectors: Vectors) -> "Search":
+    def within(self, allowed: np.ndarray, vectors: Vectors) -> Search:
         """A search of the `allowed` rows alone. It looks further, the fewer they are."""
         narrowed, rows = copy(self), np.flatnonzero(allowed).astype(np.int32)
         if len(rows) <= EXACT_UP_TO or not hasattr(self._index, "nlist"):

@@ -27,7 +27,7 @@ class Known(NamedTuple):
     rows: np.ndarray
 
     @classmethod
-    def by_hash(cls, vectors: Vectors, have: np.ndarray, want: np.ndarray) -> "Known":
+    def by_hash(cls, vectors: Vectors, have: np.ndarray, want: np.ndarray) -> Known:
         if not len(have):
             return cls(vectors, np.full(len(want), -1))
         order = np.argsort(have)
@@ -43,7 +43,7 @@ class Encoded(NamedTuple):
     cut: int
 
     @classmethod
-    def of(cls, vectors: np.ndarray, encodings: Sequence[Encoding]) -> "Encoded":
+    def of(cls, vectors: np.ndarray, encodings: Sequence[Encoding]) -> Encoded:
         return cls(codes_of(vectors), len(encodings), sum(bool(e.overflowing) for e in encodings))
 
 

@@ -39,7 +39,7 @@ class Heads(keras.Model):
         self.read_out = make("ReadOut")
         self.built = True
 
-    def adopt(self, other: "Heads", *, scorers_only: bool = False) -> None:
+    def adopt(self, other: Heads, *, scorers_only: bool = False) -> None:
         """Take another's weights. Hops that it lacks, and layers of other shapes, stay as they are.
 
         Args:
@@ -85,7 +85,7 @@ class DrFactModel(keras.Model):
                 "Use the layers that the model was trained with, or train it again."
             ) from error
 
-    def adopt(self, other: "DrFactModel") -> None:
+    def adopt(self, other: DrFactModel) -> None:
         """Take the weights of a model of the same preset, as far as they fit."""
         _copy_weights(other.encoder, self.encoder)
         self.heads.adopt(other.heads)

@@ -58,7 +58,7 @@ class Asked(NamedTuple):
     features: np.ndarray
 
     @classmethod
-    def of(cls, questions: Sequence[Prepared], *, trimmed: bool = False) -> "Asked":
+    def of(cls, questions: Sequence[Prepared], *, trimmed: bool = False) -> Asked:
         """`trimmed` keeps one term's padding, which is enough to leave every score as it is."""
         room = max(len(q.hidden) for q in questions)
         terms = max(q.count for q in questions) + 1 if trimmed else TERMS
@@ -84,7 +84,7 @@ def check_question(text: object, where: str = "the question") -> str:
     return text.strip()
 
 
-def prepare(text: str, index: "Index", encoder: Encoder, hidden: tuple[int, ...] = ()) -> Prepared:
+def prepare(text: str, index: Index, encoder: Encoder, hidden: tuple[int, ...] = ()) -> Prepared:
     mentions = index.mentions
     found = list(TOKEN.finditer(text))
     words = [mentions.lexicon.word(match[0]) for match in found]

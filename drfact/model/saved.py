@@ -73,11 +73,11 @@ class SavedModel:
     @classmethod
     def untrained(
         cls, index: Index, config: ModelConfig, layers: str | Path | None = None
-    ) -> "SavedModel":
+    ) -> SavedModel:
         return cls(config, index.checkpoint, index.encoder_fingerprint, layers=check_layers(layers))
 
     @classmethod
-    def of_package(cls, index: Index) -> "SavedModel":
+    def of_package(cls, index: Index) -> SavedModel:
         """The `default` preset with the weights that come with the package."""
         weights = shipped()
         whole = index.space == weights.encoder_fingerprint
@@ -91,7 +91,7 @@ class SavedModel:
         index: Index,
         method: str = "drfact",
         layers: str | Path | None = None,
-    ) -> "SavedModel":
+    ) -> SavedModel:
         stored = open_model(folder, method)
         settings, weights = stored.settings, stored.path("weights")
         if method != "reranker" and settings["fact_encoder_fingerprint"] != index.space:
@@ -124,7 +124,7 @@ class SavedModel:
     def encoder(self) -> Encoder:
         return Encoder(self.checkpoint, self.encoder_key)
 
-    def network(self) -> "DrFactModel":
+    def network(self) -> DrFactModel:
         from drfact.model.network import DrFactModel, Heads
 
         network = DrFactModel(self.config, self.checkpoint, self.heads, self.layers)
@@ -137,11 +137,11 @@ class SavedModel:
 
 def publish_model(
     draft: Draft,
-    network: "DrFactModel",
+    network: DrFactModel,
     model: SavedModel,
     index: Index,
     training: dict[str, Any],
-    reader: "ReaderWeights | None" = None,
+    reader: ReaderWeights | None = None,
 ) -> None:
     """Publish `model` with the weights of `network`. `training` records and names the run."""
 

@@ -25,7 +25,7 @@ class Tables(NamedTuple):
     named: np.ndarray
 
     @classmethod
-    def of(cls, index: "Index") -> "Tables":
+    def of(cls, index: Index) -> Tables:
         e = index.mentions
         return cls(
             *(e.concepts.values, e.concepts.row_splits, e.spans, index.likeness, e.rarity),

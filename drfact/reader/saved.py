@@ -36,12 +36,12 @@ class ReaderWeights:
     confidence: FeatureScorer
 
     @classmethod
-    def untrained(cls) -> "ReaderWeights":
+    def untrained(cls) -> ReaderWeights:
         selector = FeatureScorer.untrained(SELECTION_FEATURES, hidden=24)
         return cls(selector, {}, FeatureScorer.untrained(CONFIDENCE_FEATURES, hidden=8))
 
     @classmethod
-    def load(cls, folder: Path) -> "ReaderWeights":
+    def load(cls, folder: Path) -> ReaderWeights:
         scorers = json.loads((folder / _SCORERS).read_bytes())
         return cls(
             FeatureScorer.from_json(scorers["selector"]),

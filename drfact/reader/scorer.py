@@ -23,7 +23,7 @@ class FeatureScorer:
     outputs: np.ndarray
 
     @classmethod
-    def untrained(cls, names: Sequence[str], hidden: int) -> "FeatureScorer":
+    def untrained(cls, names: Sequence[str], hidden: int) -> FeatureScorer:
         """Gives every row a score of 0."""
         generator = np.random.default_rng(0)
         spread = len(names) ** -0.5
@@ -31,7 +31,7 @@ class FeatureScorer:
         return cls(inputs, np.zeros(hidden))
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Mapping[str, list[float]]]) -> "FeatureScorer":
+    def from_json(cls, stored: Mapping[str, Mapping[str, list[float]]]) -> FeatureScorer:
         inputs = {name: np.array(weights) for name, weights in stored["inputs"].items()}
         return cls(inputs, np.array(stored["outputs"]))
 
@@ -45,7 +45,7 @@ class FeatureScorer:
 
     def fitted(
         self, features: np.ndarray, names: Sequence[str], loss: Loss, stiffness: float, steps: int
-    ) -> "FeatureScorer":
+    ) -> FeatureScorer:
         """Lower `loss`, plus `stiffness` times the squared distance from these weights.
 
         So a few examples move a trained scorer only a little.

@@ -78,7 +78,7 @@ class Value:
     parts: tuple[float, ...]
     measure: str
 
-    def order(self, other: "Value") -> int | None:
+    def order(self, other: Value) -> int | None:
         """-1 if this is the less, 1 if the greater, and None if that cannot be told."""
         if self.measure == other.measure:
             for ours, theirs in zip(self.parts, other.parts, strict=False):

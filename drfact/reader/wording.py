@@ -50,7 +50,7 @@ class Wording:
     identifiers: frozenset[str]
 
     @classmethod
-    def of(cls, question: str) -> "Wording":
+    def of(cls, question: str) -> Wording:
         kinds = {kind for kind, cue in _WANTS.items() if regex.search(cue, question.lower())}
         asks, opens = _ASKS.search(question), _INVERTED.match(question)
         if opens or (not asks and _INVERTED.search(question)):

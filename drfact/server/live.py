@@ -52,7 +52,7 @@ class LiveEngine:
 class _Job(NamedTuple):
     call: str  # The engine's method and its options, as JSON.
     question: str
-    done: "asyncio.Future[Any]"
+    done: asyncio.Future[Any]
 
 
 class Batcher:

@@ -74,7 +74,7 @@ def _docx_blocks(path: Path) -> Iterator[Block]:
         with path.open("rb") as file:
             require_size(path, sum(entry.file_size for entry in ZipFile(file).infolist()))
             items = list(docx.Document(file).iter_inner_content())
-    except (OSError, DrFactError):
+    except OSError, DrFactError:
         raise
     except Exception as error:  # The zip, XML and package parsers each raise their own.
         raise DrFactError(

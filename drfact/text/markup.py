@@ -52,7 +52,7 @@ def _front_matter(text: str, path: Path) -> dict[str, Any]:
 
     try:
         fields = yaml.load(text, yaml.BaseLoader) or {}
-    except (yaml.YAMLError, RecursionError):
+    except yaml.YAMLError, RecursionError:
         fields = None
     if not isinstance(fields, dict):
         raise DrFactError(

@@ -112,7 +112,7 @@ def mine_with_rules(texts: Sequence[str], lexicon: Lexicon, workers: Workers = H
 
 
 def _phrases(
-    shared: tuple["Dictionary", Lexicon], shard: list[Sequence[str]]
+    shared: tuple[Dictionary, Lexicon], shard: list[Sequence[str]]
 ) -> tuple[Counter[str], Counter[tuple[str, str]]]:
     """The weight of each concept's key, and how often it has each spelling."""
     (rules, lexicon), evidence, spellings = shared, Counter[str](), Counter[tuple[str, str]]()

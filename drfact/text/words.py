@@ -76,7 +76,7 @@ class Lexicon:
         return Lexicon, (self.singulars, self.lemmas, self.fold)
 
     @classmethod
-    def english(cls, *, fold: bool = False) -> "Lexicon":
+    def english(cls, *, fold: bool = False) -> Lexicon:
         index, lookup, irregular = map(english_table, ("index", "lookup", "exc"))
         nouns, verbs = set(index["noun"]), set(index["verb"])
         singulars = {word: word for word in nouns if _without_s(word) not in nouns}

@@ -31,7 +31,9 @@ def train_answering(run: Run) -> Figures:
         evidence = [Evidence([], np.zeros((0, 2), np.int32))] * len(examples)
     if config.add_links:
         run.start = replace(run.start, added_links=missing_links(index, evidence))
-    items = list(map(Item, questions, [example.concepts for example in examples], evidence))
+    items = list(
+        map(Item, questions, [example.concepts for example in examples], evidence, strict=True)
+    )
     view = on_device(index) if has_gpu() else index
     driver = _DRIVERS[model.preset](view, model, run.backend, run.start.added_links)
 

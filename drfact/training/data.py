@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from drfact.errors import DrFactError
 from drfact.evaluation.questions import Question, read_questions
@@ -12,7 +11,6 @@ from drfact.index.index import Index
 from drfact.progress import log
 
 Paths = Sequence[str | Path]
-Item = TypeVar("Item")
 
 _HINT = re.compile(r"\([^()]*___[^()]*\)")
 
@@ -65,7 +63,7 @@ def load_examples(
     return train, held_out
 
 
-def split(
+def split[Item](
     items: Sequence[Item], texts: Sequence[str], share: float
 ) -> tuple[list[Item], list[Item]]:
     """Those to learn, and the `share` that is set aside, by their questions and with no seed."""

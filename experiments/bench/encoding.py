@@ -58,7 +58,9 @@ def training(setup: Setup) -> dict:
     encoder, network = saved.encoder(), saved.network()
     questions = [prepare(example.text, index, encoder) for example in examples]
     evidence = find_evidence(index, encoder, examples, questions, saved.config.hops)
-    items = list(map(Item, questions, [example.concepts for example in examples], evidence))
+    items = list(
+        map(Item, questions, [example.concepts for example in examples], evidence, strict=True)
+    )
     backend = TensorFlowBackend(network, index.followers, mixed=True)
     driver = DefaultDriver(index, saved.config, backend, saved.added_links)
     groups = [(part.trainable_variables, 1e-5) for part in (network.encoder, network.heads)]
