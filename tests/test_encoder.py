@@ -1,9 +1,12 @@
 import json
+import selectors
 import shutil
+import socket
 from functools import partial
 
 import numpy as np
 import pytest
+from huggingface_hub import constants
 
 from drfact import DrFactError
 from drfact.encoding import trainable
@@ -115,3 +118,18 @@ def test_groups_and_recomputation_change_no_gradient(encoder, monkeypatch):
             partial(trainable.TrainableEncoder(transformer, mixed=mixed), tokens, picks)
         )
         assert np.linalg.norm(ours - expected) < tolerance * np.linalg.norm(expected)
+
+
+def test_a_time_out_of_years_is_cut_to_one_that_a_socket_takes(encoder, monkeypatch):
+    def download(*_, **__):
+        with selectors.DefaultSelector() as selector:
+            ours, theirs = socket.socketpair()
+            with ours, theirs:
+                selector.register(ours, selectors.EVENT_WRITE)
+                selector.select(constants.HF_HUB_ETAG_TIMEOUT)
+        return encoder
+
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 1_500_000_000)
+    monkeypatch.setattr("huggingface_hub.get_hf_file_metadata", lambda *_, **__: None)
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    assert Checkpoint.find("someone/uncached").folder == encoder

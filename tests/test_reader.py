@@ -69,7 +69,9 @@ def test_yes_and_no(engine):
         "Does the laboratory have seawater?",
         "Can I work alone in the laboratory after dark?",
     ]
-    assert [result.answers[0].concept for result in engine.ask(questions)] == ["yes", "no"]
+    yes, no = (result.answers[0] for result in engine.ask(questions))
+    assert (yes.concept, no.concept) == ("yes", "no")
+    assert "seawater" in yes.chain[-1].text and "alone" in no.chain[-1].text
 
 
 def test_a_comparison_is_worked_out_from_both_values(engine):

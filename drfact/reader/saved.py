@@ -37,7 +37,7 @@ class ReaderWeights:
 
     @classmethod
     def untrained(cls) -> ReaderWeights:
-        selector = FeatureScorer.untrained(SELECTION_FEATURES, hidden=24)
+        selector = FeatureScorer.untrained(SELECTION_FEATURES, hidden=40)
         return cls(selector, {}, FeatureScorer.untrained(CONFIDENCE_FEATURES, hidden=8))
 
     @classmethod

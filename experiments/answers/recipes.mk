@@ -3,7 +3,8 @@
 #   SETS   a folder with NAME-train and NAME-eval, as drfact/weights/MODEL_CARD.md describes
 SETS ?= $(DATA)/documents
 ANSWERS := $(RUNS)/answers
-TAUGHT_ON := clef civicactions pip mkdocs click wordpress pagerduty
+TAUGHT_ON := clef civicactions pip mkdocs click wordpress pagerduty tts artsy uv fastify poetry \
+	mozilla datica opensource
 WRITTEN := $(notdir $(wildcard experiments/documents/written/*))
 COLLECTIONS := handbook manual policy
 EVALUATED := 2wiki hotpotqa musique covidqa
@@ -24,11 +25,15 @@ $(call index,mix): | install
 	$(BIN)/python experiments/weights/mix.py --data $(SETS) --out $(RUNS)/mix
 	$(DRFACT) index $(RUNS)/mix/corpus.jsonl --out $(@D)
 
+LESSONS := --mix $(RUNS)/mix --indices $(INDICES)
+
 weights: $(foreach name,mix $(TAUGHT_ON) $(WRITTEN),$(call index,$(name)))
 	$(DRFACT) train --index $(<D) --data $(RUNS)/mix/train/*.jsonl --out $(MODELS)/mix \
 		--init untrained --encoder-learning-rate 0 --validation 0.05
 	$(BIN)/python experiments/weights/ship.py --index $(<D) --model $(MODELS)/mix
-	$(BIN)/python experiments/weights/reader.py --mix $(RUNS)/mix --indices $(INDICES)
+	$(BIN)/python experiments/weights/lay_out.py $(LESSONS) --work $(RUNS)/reader
+	$(BIN)/python experiments/weights/adapt.py --work $(RUNS)/reader
+	$(BIN)/python experiments/weights/calibrate.py $(LESSONS) --work $(RUNS)/reader
 
 MEASURE = $(BIN)/python experiments/answers/run.py
 

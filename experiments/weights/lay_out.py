@@ -23,6 +23,7 @@ def main() -> None:
     options = parser.parse_args()
     lessons, start = training_lessons(options.mix, options.indices), ReaderWeights.untrained()
     weights = replace(start, selector=fit_selector(start.selector, labelled_facts(lessons)))
+    options.work.mkdir(parents=True, exist_ok=True)
     weights.save(options.work)
     lessons += near_misses(lessons, NEAR_MISSES_TO_LEARN, seed=0)
     (options.work / "exercises.json").write_text(json.dumps(exercises_of(Reader(weights), lessons)))
