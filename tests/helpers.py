@@ -3,6 +3,8 @@ import os
 import random
 import re
 import string
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -136,3 +138,10 @@ def facts_in(corpus, **options):
     reading = read_corpus(corpus, **options)
     reading.require_facts()
     return [fact for facts in reading.facts.values() for fact in facts]
+
+
+def python(*arguments, cwd=None, **environment):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(
+        command, capture_output=True, encoding="utf-8", cwd=cwd, env=os.environ | environment
+    )

@@ -1,22 +1,12 @@
 import json
-import os
 import re
 import socket
-import subprocess
-import sys
 
 import pytest
 
-from tests.helpers import DEMO_QUESTIONS, ROOT
+from tests.helpers import DEMO_QUESTIONS, ROOT, python
 
 HEAVY = "{'numpy', 'tensorflow', 'keras', 'torch', 'spacy'}"
-
-
-def python(*arguments, cwd=None, **environment):
-    command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(
-        command, capture_output=True, encoding="utf-8", cwd=cwd, env=os.environ | environment
-    )
 
 
 def loaded_by(*arguments):
