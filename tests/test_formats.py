@@ -24,6 +24,14 @@ def test_an_index_and_a_model(version, preset):
         assert {a.concept: a.score for a in answers} == pytest.approx(expected, rel=0.02)
 
 
+def test_a_model_with_a_reader():
+    engine = Engine(FORMATS / "2" / "index", FORMATS / "2" / "reading")
+    for stored in json.loads((FORMATS / "2" / "answers.json").read_bytes())["reading"]:
+        best = engine.ask(stored["question"], hops=2, min_score=0).answers[0]
+        # Processors round the int8 transformer's sums differently.
+        assert (best.concept, best.score) == (stored["answer"], pytest.approx(stored["score"], abs=0.05))
+
+
 @needs_parser
 def test_a_reasoner(monkeypatch):
     monkeypatch.setattr("drfact.got.saved.has_gpu", lambda: True)  # Which saves the export.

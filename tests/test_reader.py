@@ -204,7 +204,7 @@ def test_the_int8_reader_matches_transformers_with_the_adapter_added(engine):
         for layer, part in zip(own, np.split(change, len(own), axis=1), strict=True):
             weights[f"roberta.encoder.layer.{block}.{layer}.weight"] += torch.tensor(part.T)
     context, encoding = reader.context(engine.find("What is kept where?"))
-    ours = reader.logits(context, encoding)
+    ours = reader.scores(context, encoding).logits
     kept = np.flatnonzero(np.isfinite(ours[:, 0]))
     assert len(kept) < len(ours)
     with torch.no_grad():

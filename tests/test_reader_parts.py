@@ -10,6 +10,7 @@ from drfact.reader.context import Context, Piece
 from drfact.reader.scorer import FeatureScorer
 from drfact.reader.spans import read_spans
 from drfact.reader.values import amount_in, time_in, whole_value
+from drfact.reader.verdicts import VERDICT_FEATURES, Scores, judged
 from drfact.reader.wording import Wording
 from drfact.text.overlap import exact_match, f1
 from tests.helpers import make_tokenizer
@@ -152,6 +153,19 @@ def test_spans_share_one_softmax_with_no_answer_and_stay_within_a_fact():
         ("voles", (1,)),
     ]
     assert [*(span.chance for span in reading.spans[:2]), reading.nothing] == pytest.approx(chances)
+
+
+def test_the_judge_reads_the_marked_fact_and_shifts_only_yes_and_no():
+    pieces = [Piece(0, 3, -1, "verdict"), Piece(4, 6, -1, "verdict")]
+    pieces += [Piece(7, 9, 5, "text"), Piece(10, 12, 8, "text")]
+    context = Context("", pieces, {5: (5,), 8: (8,)}, {})
+    places, logits = np.array([-1, 0, 1, 2, 3, 3]), np.zeros((6, 2))
+    logits[4:] = 1
+    kept, states = np.array([5, 4, 3, 2, 1, 0]), np.zeros((6, len(VERDICT_FEATURES) - 1))
+    states[:3, 0] = 1, 3, -50
+    judge = FeatureScorer({"state_0": np.array([np.log(3) / 2])}, np.zeros(0))
+    shifts = (judged(context, places, Scores(logits, kept, states), judge) - logits).sum(axis=1)
+    assert np.exp(shifts) == pytest.approx([1, 1.5, 0.5, 1, 1, 1])
 
 
 def test_the_scorer_learns_what_no_linear_term_can_and_finds_features_by_name():

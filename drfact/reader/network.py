@@ -79,7 +79,7 @@ class SpanNetwork(keras.layers.Layer):
         Returns:
             `skimmed` (batch, tokens, 2), the first scores; `kept` (batch, kept), the places of
             the tokens that were read to the end, with 0 in `read` where a row has fewer; and
-            their `logits` (batch, kept, 2).
+            their `logits` (batch, kept, 2) and last `states` (batch, kept, width).
         """
         (batch, length), blocks = ops.shape(tokens), self.transformer.blocks
         x, bias = self.transformer.embed(tokens, attend)
@@ -100,7 +100,8 @@ class SpanNetwork(keras.layers.Layer):
         for block in blocks[SKIMMING_BLOCKS:]:
             x = block(x, bias)
         logits = ops.reshape(self.head(x), (batch, -1, 2))
-        return {"skimmed": skimmed, "kept": kept, "read": read, "logits": logits}
+        states = ops.reshape(x, (batch, -1, self.transformer.width))
+        return {"skimmed": skimmed, "kept": kept, "read": read, "logits": logits, "states": states}
 
     def adapter_weights(self) -> dict[str, Any]:
         """All that training changes, by name."""

@@ -27,6 +27,7 @@ from drfact.reader.published import REVISION, published_checkpoint
 from drfact.reader.saved import ReaderWeights
 from drfact.reader.spans import Span, fixed_tokens, read_spans, token_pieces
 from drfact.reader.steps import passage_with_steps
+from drfact.reader.verdicts import Scores, judged
 from drfact.results import Answer, Chain
 from drfact.text.words import TOKEN
 
@@ -86,26 +87,27 @@ class Reader:
         if not (candidates := candidate_facts(found)):
             return None
         context = choose_context(found, candidates, self.weights.selector)
-        return context, self._tokenizer.tokenise_pairs([(_respelt(found, context), context.text)])[
-            0
-        ]
+        (encoding,) = self._tokenizer.tokenise_pairs([(_respelt(found, context), context.text)])
+        return context, encoding
 
-    def logits(self, context: Context, encoding: Encoding) -> np.ndarray:
-        """(tokens, 2): each token's score as the start of the answer, and as its end, or -inf."""
+    def scores(self, context: Context, encoding: Encoding) -> Scores:
+        """Run the transformer."""
         fixed = fixed_tokens(context, token_pieces(context, encoding))
         found = self._stage(**pad([encoding.ids]), fixed=fixed[None].astype(np.float32))
         logits = np.full((len(fixed), 2), -np.inf, np.float32)
         logits[found["kept"][0]] = found["logits"][0]
-        return logits
+        return Scores(logits, found["kept"][0], found["states"][0])
 
     def weigh(self, found: Found, top: int) -> Weighed:
         """Read, and list the spans beside the read-out's `top` concepts."""
         if not (laid_out := self.context(found)):
             return Weighed([], np.zeros((0, len(CONFIDENCE_FEATURES))), True)
         context, encoding = laid_out
-        reading = read_spans(
-            context, encoding, self.logits(context, encoding), found.wording.only_verdict
-        )
+        scores = self.scores(context, encoding)
+        logits = scores.logits
+        if "verdict" in found.wording.kinds:
+            logits = judged(context, token_pieces(context, encoding), scores, self.weights.judge)
+        reading = read_spans(context, encoding, logits, found.wording.only_verdict)
         options, features = list_options(found, context, reading, top)
         if "steps" in found.wording.kinds:
             options = [

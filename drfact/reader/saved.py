@@ -15,6 +15,7 @@ from drfact.model.shipped import WEIGHTS_FOLDER
 from drfact.reader.confidence import CONFIDENCE_FEATURES
 from drfact.reader.facts import SELECTION_FEATURES
 from drfact.reader.scorer import FeatureScorer
+from drfact.reader.verdicts import VERDICT_FEATURES
 
 SHIPPED_READER = WEIGHTS_FOLDER / "reader"
 
@@ -23,22 +24,29 @@ _ADAPTER, _SCORERS = "adapter.safetensors", "scorers.json"
 
 @dataclass(frozen=True)
 class ReaderWeights:
-    """A reader's three learned parts.
+    """A reader's four learned parts.
 
     Attributes:
         selector: scores the facts that might hold the answer.
         adapter: changes the published transformer, in float16. It is empty before training.
+        judge: gives the log-odds of yes against no.
         confidence: gives the log-odds that an answer is right.
     """
 
     selector: FeatureScorer
     adapter: Mapping[str, np.ndarray]
+    judge: FeatureScorer
     confidence: FeatureScorer
 
     @classmethod
     def untrained(cls) -> ReaderWeights:
-        selector = FeatureScorer.untrained(SELECTION_FEATURES, hidden=40)
-        return cls(selector, {}, FeatureScorer.untrained(CONFIDENCE_FEATURES, hidden=8))
+        """The confidence is linear, since a hidden layer does worse on unseen documents."""
+        return cls(
+            FeatureScorer.untrained(SELECTION_FEATURES, hidden=40),
+            {},
+            FeatureScorer.untrained(VERDICT_FEATURES, hidden=0),
+            FeatureScorer.untrained(CONFIDENCE_FEATURES, hidden=0),
+        )
 
     @classmethod
     def load(cls, folder: Path) -> ReaderWeights:
@@ -46,6 +54,7 @@ class ReaderWeights:
         return cls(
             FeatureScorer.from_json(scorers["selector"]),
             safetensors.numpy.load((folder / _ADAPTER).read_bytes()),
+            FeatureScorer.from_json(scorers["judge"]),
             FeatureScorer.from_json(scorers["confidence"]),
         )
 
@@ -55,7 +64,7 @@ class ReaderWeights:
 
     @property
     def _scorers(self) -> dict[str, object]:
-        return {"selector": self.selector.to_json(), "confidence": self.confidence.to_json()}
+        return {name: getattr(self, name).to_json() for name in ("selector", "judge", "confidence")}
 
     @property
     def key(self) -> str:

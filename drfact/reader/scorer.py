@@ -11,7 +11,7 @@ Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 @dataclass(frozen=True)
 class FeatureScorer:
-    """A linear term plus one hidden layer.
+    """A linear term plus one hidden layer, which may be empty.
 
     Attributes:
         inputs: for each feature's name, its linear weight and then its weights into the hidden

@@ -7,6 +7,7 @@ from tokenizers import Encoding
 
 from drfact.reader.context import Context, Piece
 from drfact.reader.values import whole_value
+from drfact.reader.verdicts import settling_fact
 from drfact.text.overlap import RIGHT_FROM, answer_words
 
 MOST_TOKENS = 80
@@ -80,19 +81,6 @@ def fixed_tokens(context: Context, pieces: np.ndarray) -> np.ndarray:
     return np.arange(len(pieces)) < np.argmax(in_facts)
 
 
-def token_facts(context: Context, pieces: np.ndarray) -> np.ndarray:
-    """For each token, the fact in whose text it stands, or -1."""
-    facts = [piece.fact if piece.kind == "text" else -1 for piece in context.pieces]
-    return np.array([*facts, -1])[pieces]
-
-
-def _settling_fact(context: Context, pieces: np.ndarray, logits: np.ndarray) -> int:
-    """For a yes or a no, the transformer has learned to mark the fact that settles it."""
-    facts = token_facts(context, pieces)
-    scores = np.where(facts >= 0, logits.mean(axis=1), -np.inf)
-    return max(context.chains, key=lambda fact: np.logaddexp.reduce(scores[facts == fact]))
-
-
 def read_spans(
     context: Context, encoding: Encoding, logits: np.ndarray, only_verdict: bool
 ) -> Reading:
@@ -116,7 +104,7 @@ def read_spans(
     for at in (np.argsort(-scores[1:], kind="stable")[:_SPANS] + 1).tolist():
         piece = context.pieces[pieces[firsts[at]]]
         if piece.kind == "verdict":
-            piece = piece._replace(fact=_settling_fact(context, pieces, logits))
+            piece = piece._replace(fact=settling_fact(context, pieces, logits))
         text = context.text[piece.start : piece.end]
         start, end = offsets[firsts[at]][0] - piece.start, offsets[lasts[at]][1] - piece.start
         start, end = _tidied(text, start, end)

@@ -10,7 +10,8 @@ from drfact.errors import DrFactError
 from drfact.progress import log, progress
 from drfact.reader.context import Context
 from drfact.reader.reader import Reader
-from drfact.reader.spans import allowed_tokens, fixed_tokens, token_facts, token_pieces
+from drfact.reader.spans import allowed_tokens, fixed_tokens, token_pieces
+from drfact.reader.verdicts import token_facts
 from drfact.training.adapter import NO_ANSWER, Exercise
 from drfact.training.lessons import Lesson
 

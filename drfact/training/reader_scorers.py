@@ -1,4 +1,4 @@
-"""Fit the reader's two small scorers: which facts to read, and how sure an answer is."""
+"""Fit the reader's small scorers: which facts to read, yes or no, and how sure an answer is."""
 
 from collections.abc import Iterable, Sequence
 
@@ -13,6 +13,8 @@ from drfact.reader.confidence import CONCEPTS, CONFIDENCE_FEATURES
 from drfact.reader.facts import SELECTION_FEATURES, candidate_facts
 from drfact.reader.reader import Reader
 from drfact.reader.scorer import FeatureScorer
+from drfact.reader.spans import token_pieces
+from drfact.reader.verdicts import VERDICT_FEATURES, settling_fact, verdict_features
 from drfact.training.lessons import Lesson
 
 # The features of a question's candidates or options, and a mask of the right ones.
@@ -72,16 +74,42 @@ def labelled_options(reader: Reader, lessons: Sequence[Lesson]) -> list[Labelled
 
 def fit_confidence(start: FeatureScorer, labelled: Sequence[Labelled]) -> FeatureScorer:
     """Logistic regression of each option's being right, which makes its score a chance."""
+    return _regressed(start, labelled, CONFIDENCE_FEATURES)
+
+
+def labelled_verdicts(reader: Reader, lessons: Sequence[Lesson]) -> list[Labelled]:
+    """Yes is right. Left out are those where the reader marks a fact that is known not to be it."""
+
+    def label(lesson: Lesson) -> list[Labelled]:
+        if not (laid_out := reader.context(lesson.search())):
+            return []
+        context, pieces, scores = laid_out[0], token_pieces(*laid_out), reader.scores(*laid_out)
+        fact = settling_fact(context, pieces, scores.logits)
+        if lesson.gold and not any(fact in rows for rows in lesson.gold):
+            return []
+        features = verdict_features(context, pieces, scores)
+        return [(features[None], np.array([lesson.verdict == "yes"]))]
+
+    own = [lesson for lesson in lessons if lesson.verdict]
+    return _flat(progress(streamed(label, own), "judging", "questions", total=len(own)))
+
+
+def fit_judge(start: FeatureScorer, labelled: Sequence[Labelled]) -> FeatureScorer:
+    return _regressed(start, labelled, VERDICT_FEATURES)
+
+
+def _regressed(
+    start: FeatureScorer, labelled: Sequence[Labelled], names: Sequence[str]
+) -> FeatureScorer:
     if not labelled:
         return start
     features, right = map(np.concatenate, zip(*labelled, strict=True))
 
     def loss(scores: np.ndarray) -> tuple[float, np.ndarray]:
-        return float(np.sum(np.logaddexp(0, scores) - scores * right)), special.expit(
-            scores
-        ) - right
+        slope = special.expit(scores) - right
+        return float(np.sum(np.logaddexp(0, scores) - scores * right)), slope
 
-    return start.fitted(features, CONFIDENCE_FEATURES, loss, stiffness=2.0, steps=300)
+    return start.fitted(features, names, loss, stiffness=2.0, steps=300)
 
 
 def _flat(groups: Iterable[list[Labelled]]) -> list[Labelled]:

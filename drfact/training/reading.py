@@ -16,9 +16,11 @@ from drfact.training.exercises import exercises_of
 from drfact.training.lessons import Lesson, near_misses
 from drfact.training.reader_scorers import (
     fit_confidence,
+    fit_judge,
     fit_selector,
     labelled_facts,
     labelled_options,
+    labelled_verdicts,
 )
 
 # Questions with no answer that are made up, for each that has one.
@@ -38,18 +40,22 @@ def trained_reader(
     reader, misses = Reader(weights), near_misses(lessons, NEAR_MISSES_TO_LEARN, config.seed)
     exercises = exercises_of(reader, [*lessons, *misses])
     with fitted_adapter(reader.checkpoint, start.adapter, exercises, config, out) as adapter:
-        yield calibrated(replace(weights, adapter=adapter), held_out, config.seed)
+        yield calibrated(replace(weights, adapter=adapter), lessons, held_out, config.seed)
 
 
 def calibrated(
-    weights: ReaderWeights, held_out: Sequence[Lesson], seed: int
+    weights: ReaderWeights, lessons: Sequence[Lesson], held_out: Sequence[Lesson], seed: int
 ) -> tuple[ReaderWeights, dict[str, float]]:
-    """The weights with their confidence fitted, and the percentage of answers that are right.
+    """Fit what follows the adapter: the judge on `lessons`, and the confidence on `held_out`,
+    since the reader is too sure of the questions that it has learned.
 
-    The questions are `held_out`, since the reader is too sure of those that it has learned.
+    Returns:
+        The weights, and the percentage of the `held_out` answers that they get `right`.
     """
     reader = Reader(weights)
     reader.warm()
+    weights = replace(weights, judge=fit_judge(weights.judge, labelled_verdicts(reader, lessons)))
+    reader.weights = weights
     answered = [lesson for lesson in held_out if lesson.answers]
     others = [lesson for lesson in held_out if not lesson.answers]
     others += near_misses(held_out, NEAR_MISSES_TO_CALIBRATE, seed)

@@ -40,7 +40,7 @@ def reader_calls(engine: Engine, texts: list[str]) -> Calls:
     logits = np.full((*fixed.shape, 2), -np.inf, np.float32)
     for row, (context, encoding) in enumerate(laid_out):
         fixed[row, : len(encoding)] = fixed_tokens(context, token_pieces(context, encoding))
-        logits[row, : len(encoding)] = engine.reader.logits(context, encoding)
+        logits[row, : len(encoding)] = engine.reader.scores(context, encoding).logits
     return {"reader": (inputs | {"fixed": fixed}, {"logits": logits})}
 
 

@@ -1,11 +1,11 @@
-"""The reader's last step: fit the scores on held-out questions, and put it in the package."""
+"""The reader's last step: fit the judge and the confidence, and put it in the package."""
 
 import argparse
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from lessons import held_out_lessons
+from lessons import held_out_lessons, training_lessons
 
 from drfact.reader.saved import SHIPPED_READER, ReaderWeights
 from drfact.training.reading import calibrated
@@ -24,8 +24,9 @@ def main() -> None:
         name: array * np.float16(STRENGTH if name.endswith(".up") else 1)
         for name, array in weights.adapter.items()
     }
-    lessons = held_out_lessons(options.mix, options.indices)
-    weights, figures = calibrated(replace(weights, adapter=adapter), lessons, seed=0)
+    lessons = training_lessons(options.mix, options.indices)
+    held_out = held_out_lessons(options.mix, options.indices)
+    weights, figures = calibrated(replace(weights, adapter=adapter), lessons, held_out, seed=0)
     weights.save(SHIPPED_READER)
     print(figures)
 
