@@ -29,7 +29,10 @@ def test_a_model_with_a_reader():
     for stored in json.loads((FORMATS / "2" / "answers.json").read_bytes())["reading"]:
         best = engine.ask(stored["question"], hops=2, min_score=0).answers[0]
         # Processors round the int8 transformer's sums differently.
-        assert (best.concept, best.score) == (stored["answer"], pytest.approx(stored["score"], abs=0.05))
+        assert (best.concept, best.score) == (
+            stored["answer"],
+            pytest.approx(stored["score"], abs=0.05),
+        )
 
 
 @needs_parser

@@ -84,10 +84,11 @@ def names_a_stranger(found: Found, context: Context) -> bool:
     )
 
 
-def asks_of_an_outsider(found: Found, context: Context) -> bool:
-    """Whether a word that no document has stands where the facts read tell several things apart.
+def asks_of_an_outsider(found: Found, context: Context, chain: tuple[int, ...]) -> bool:
+    """Whether an answer's `chain` is about a neighbour of something that no document names.
 
-    So "rats spread" does, beside "ticks spread" and "fleas spread".
+    Then the question has an unknown word in a place where the chain has another, and where the
+    facts read tell several things apart: "rats spread", beside "ticks spread" and "fleas spread".
     """
     mentions = found.index.mentions
     places = [
@@ -95,9 +96,14 @@ def asks_of_an_outsider(found: Found, context: Context) -> bool:
         for first, second in pairwise(mentions.lexicon.split(found.question))
         if first.content and second.content and first.lemma not in mentions.terms
     ]
-    read = list(pairwise(mentions.lexicon.split(context.text))) if places else []
+
+    def words_before(place: str, text: str) -> set[str]:
+        pairs = pairwise(mentions.lexicon.split(text))
+        return {first.lemma for first, second in pairs if first.content and second.lemma == place}
+
+    cited = " | ".join(map(found.index.facts.indexed, chain))
     return any(
-        len({first.lemma for first, second in read if first.content and second.lemma == place}) > 1
+        words_before(place, cited) and len(words_before(place, context.text)) > 1
         for place in places
     )
 

@@ -116,7 +116,10 @@ class Reader:
                 else option
                 for option in options
             ]
-        is_guess = names_a_stranger(found, context) or asks_of_an_outsider(found, context)
+        likeliest = options[0].chain if options else ()
+        is_guess = names_a_stranger(found, context) or asks_of_an_outsider(
+            found, context, likeliest
+        )
         return Weighed(options, features, is_guess)
 
     def _ranked(self, found: Found, top: int, is_guess: bool) -> list[tuple[Option, float]]:
