@@ -167,7 +167,7 @@ def _features(
         *(2 * words.shares @ held, 2 * words.shares @ words.in_context),
         2 * np.max(words.rarity * ~words.in_context, initial=0),
         min(np.sum(words.named & ~words.in_context), 2),
-        *(3 * words.shares @ words.unknown, min(words.unknown.sum(), 2)),
+        *(3 * words.shares @ words.unknown, min(int(words.unknown.sum()), 2)),
         np.log(len(words.lemmas) + 1) - 1.5,
         *(affirms, affirms * 2 * words.shares @ held),
         2 * affirms * bool(denials and denials - negations_in(found.question)),
