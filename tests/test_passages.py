@@ -4,6 +4,7 @@ import json
 
 import ir_measures
 import pytest
+from ir_measures import RR, R, nDCG
 
 import drfact
 from drfact import DrFactError, Engine, Passage
@@ -127,10 +128,10 @@ def test_a_run_is_scored_as_ir_measures_scores_it(engine, cli, write, tmp_path):
     )
     ours = json.loads(cli(*command, "--out", tmp_path / "run")[1])
     files = ir_measures.read_trec_qrels(str(trec)), ir_measures.read_trec_run(str(tmp_path / "run"))
-    names = {"recall@2": "R@2", "recall@10": "R@10", "ndcg@10": "nDCG@10", "mrr": "RR"}
-    theirs = ir_measures.calc_aggregate(map(ir_measures.parse_measure, names.values()), *files)
+    names = {"recall@2": R @ 2, "recall@10": R @ 10, "ndcg@10": nDCG @ 10, "mrr": RR}
+    theirs = ir_measures.calc_aggregate(names.values(), *files)
     for name, measure in names.items():
-        assert ours[name] == pytest.approx(100 * theirs[ir_measures.parse_measure(measure)])
+        assert ours[name] == pytest.approx(100 * theirs[measure])
     assert "is not a run" in cli(*command, "--out", beir)[2]
     with pytest.raises(DrFactError, match="bad:2: expected a question's id"):
         read_qrels(write("bad", "1 0 a 1\n1 0 b yes\n"))

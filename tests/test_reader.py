@@ -64,6 +64,15 @@ def test_a_row_of_a_table_is_not_taken_for_its_neighbour(write, tmp_path):
     assert [result.answers[0].concept for result in results] == list(ports.values())
 
 
+def test_a_chain_about_a_neighbour_is_not_read(tmp_path):
+    teams = {"Plumbers": ("Unit North", "Leeds"), "Welders": ("Depot Nine", "Hull")}
+    texts = [f"{team} use {place}." for team, (place, _) in teams.items()]
+    texts += [f"{place} is in {city}." for place, city in teams.values()]
+    drfact.build_index([Fact(str(n), text) for n, text in enumerate(texts)], tmp_path)
+    engine, question = Engine(tmp_path), "In which city is the depot that plumbers use?"
+    assert "Welders" not in engine.reader.context(engine.find(question))[0].text
+
+
 def test_yes_and_no(engine):
     questions = [
         "Does the laboratory have seawater?",

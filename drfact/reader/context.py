@@ -16,6 +16,7 @@ from drfact.reader.scorer import FeatureScorer
 MOST_CHARACTERS = 1600  # Past the likeliest fact and its chain, which are always read.
 LEAST_CHANCE = 0.01  # Of holding the answer, for a fact of 150 characters that is worth reading.
 FREE_CHARACTERS = 550  # So much is read however sure the selector is, since it may be wrong.
+NO_CHANCE = 0.0005  # A fact with less would only mislead the transformer, so it is never read.
 VERDICTS = ("yes", "no")
 
 _MOST_OFFERS = 30
@@ -66,6 +67,7 @@ def choose_context(found: Found, candidates: Candidates, selector: FeatureScorer
 
     order = np.argsort(-chances, kind="stable").tolist()
     offers = [(candidates.chains[at], chances[at]) for at in order[:_MOST_OFFERS]]
+    offers = [(chain, chance) for chain, chance in offers if chance >= NO_CHANCE]
     offers.insert(1, (candidates.best_hit, 1.0))
     for chain, chance in offers:
         size = cost(chain)

@@ -17,6 +17,7 @@ from drfact.model.explain import facts_of
 from drfact.model.hits import choose_hits
 from drfact.model.questions import TERM_FEATURES
 from drfact.reader.found import Found
+from drfact.reader.neighbours import neighbouring_chains, neighbouring_rows
 from drfact.reader.wording import KINDS
 
 PASSAGES, BEST = 8, 6  # Hits, and the best first facts and best answers' facts, that are seeds.
@@ -34,7 +35,6 @@ SELECTION_FEATURES = (
 )
 
 _YEAR, _DIGIT = regex.compile(r"\b[12]\d{3}\b"), regex.compile(r"\d")
-_ROW = regex.compile(r"[^:;]{1,60}: [^;]*; [^:;]{1,60}: ")  # As a table's row is indexed.
 _NOTHING = np.exp(-16.0)
 
 
@@ -45,7 +45,7 @@ class Candidates:
     Attributes:
         chains: for each, the facts that lead to it and then itself.
         features: (candidates, SELECTION_FEATURES).
-        best_hit: the facts of the search's best chain.
+        best_hit: the facts of the search's best chain, unless that is a neighbour's.
     """
 
     rows: list[int]
@@ -124,23 +124,12 @@ def candidate_facts(found: Found) -> Candidates | None:
         np.tile([*found.wording.flags, True], (len(rows), 1)),
     ]
     features = np.column_stack(columns).astype(np.float32)
-    kept = np.flatnonzero(~_wrong_rows(texts, together, own > 0, chains))
+    best_hit = paths.chain(chosen[0][0])
+    *wrong, wrong_hit = neighbouring_chains(found, [*chains, best_hit])
+    kept = np.flatnonzero(~(neighbouring_rows(found, chains, own > 0) | wrong))
+    kept = kept if len(kept) else np.arange(len(rows))
     rows, chains = [rows[at] for at in kept], [chains[at] for at in kept]
-    return Candidates(rows, chains, features[kept], paths.chain(chosen[0][0]))
-
-
-def _wrong_rows(
-    texts: list[str], together: np.ndarray, held: np.ndarray, chains: list[tuple[int, ...]]
-) -> np.ndarray:
-    """A mask of the rows of a table that are only neighbours of the row which is asked about.
-
-    That one holds all the question's words that they hold, and more. A row that a chain leads to
-    needs none of those words.
-    """
-    columns = np.array([text.partition(": ")[0] if _ROW.match(text) else "" for text in texts])
-    siblings = together & (columns[:, None] == columns) & (columns != "")
-    covers = np.all(held[:, None] <= held, axis=2)
-    return np.any(siblings & covers & ~covers.T, axis=1) & [len(chain) == 1 for chain in chains]
+    return Candidates(rows, chains, features[kept], () if wrong_hit else best_hit)
 
 
 def _scaled(weight: np.ndarray | float) -> np.ndarray:
