@@ -237,7 +237,7 @@ def test_a_token(index, browser):
 
 @needs_parser
 def test_the_page_draws_what_the_reasoner_made_of_it(index, t5, browser):
-    with serving(index, "", "--reasoner", t5) as client:
+    with serving(index, "", "--reasoner", t5, "--min-score", "0") as client:
         body = {"question": CHAINED, "choices": ["quinine", "kelp"]}
         assert client.post("/explain", json=body).json()["answer"] in body["choices"]
         assert client.post("/explain", json=body | {"choices": [" "]}).status_code == 400
@@ -257,6 +257,7 @@ def test_the_page_draws_what_the_reasoner_made_of_it(index, t5, browser):
 def test_generated_requests_get_the_answers_that_the_schema_promises(client, tmp_path):
     """Schemathesis. A request may fit the schema and still be refused, as for an unknown field."""
     options = "--checks all --exclude-checks positive_data_acceptance --seed 0"
+    options += " --max-response-time 120"
     command = [
         sys.executable,
         "-m",
