@@ -10,7 +10,7 @@ import numpy as np
 from drfact.reader.confidence import CONFIDENCE_FEATURES
 from drfact.reader.reader import Reader
 from drfact.reader.saved import ReaderWeights
-from drfact.training.adapter import fitted_adapter
+from drfact.training.adapter import Exercise, fitted_adapter
 from drfact.training.config import TrainConfig
 from drfact.training.exercises import exercises_of
 from drfact.training.lessons import Lesson, near_misses
@@ -36,11 +36,18 @@ def trained_reader(
     out: Path,
 ) -> Iterator[tuple[ReaderWeights, dict[str, float]]]:
     """Yield what `calibrated` gives. A checkpoint in `out` is kept until the block ends."""
-    weights = replace(start, selector=fit_selector(start.selector, labelled_facts(lessons)))
-    reader, misses = Reader(weights), near_misses(lessons, NEAR_MISSES_TO_LEARN, config.seed)
-    exercises = exercises_of(reader, [*lessons, *misses])
+    reader, exercises = laid_out(start, lessons, config.seed)
     with fitted_adapter(reader.checkpoint, start.adapter, exercises, config, out) as adapter:
-        yield calibrated(replace(weights, adapter=adapter), lessons, held_out, config.seed)
+        yield calibrated(replace(reader.weights, adapter=adapter), lessons, held_out, config.seed)
+
+
+def laid_out(
+    start: ReaderWeights, lessons: Sequence[Lesson], seed: int
+) -> tuple[Reader, list[Exercise]]:
+    """A reader with its selector fitted, and the texts that its adapter is to learn from."""
+    reader = Reader(replace(start, selector=fit_selector(start.selector, labelled_facts(lessons))))
+    misses = near_misses(lessons, NEAR_MISSES_TO_LEARN, seed)
+    return reader, exercises_of(reader, [*lessons, *misses])
 
 
 def calibrated(

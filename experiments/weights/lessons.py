@@ -1,5 +1,6 @@
 """The questions that the shipped reader learns from, and those that are held out."""
 
+import argparse
 import re
 import tomllib
 from dataclasses import replace
@@ -13,6 +14,15 @@ from drfact.training.lessons import Lesson, lessons_of
 DOCUMENTS = Path(__file__).parents[1] / "documents"
 COLLECTIONS = tomllib.loads((DOCUMENTS / "collections.toml").read_text())
 STAND_IN = "squad2"  # For another domain. No weight is fitted on it.
+
+
+def step_options(description: str) -> argparse.Namespace:
+    """The command line of a step that needs lessons."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--mix", required=True, type=Path, help="written by mix.py")
+    parser.add_argument("--indices", required=True, type=Path, help="of the mix and collections")
+    parser.add_argument("--work", required=True, type=Path, help="the three steps' folder")
+    return parser.parse_args()
 
 
 def training_lessons(mix: Path, indices: Path) -> list[Lesson]:
