@@ -31,7 +31,7 @@ from drfact.reader.verdicts import Scores, judged
 from drfact.results import Answer, Chain
 from drfact.text.words import TOKEN
 
-MIN_SCORE = 0.35  # The default threshold. Three in four held-out answers above it are right.
+MIN_SCORE = 0.35  # The default threshold, chosen on held-out questions.
 GUESS = 0.1  # The most that an answer scores if it must not be given by default.
 SURE_VERDICT = 0.6  # A yes or a no that scores less is as good as the toss of a coin.
 
