@@ -176,7 +176,7 @@ def test_the_page_by_keyboard(browser, client):
         assert "malaria" in page.locator("#graph svg text").all_text_contents()
         expect(page.locator(".fact.main mark").last).to_have_text("quinine")
         ask(page, SEVERAL)
-        expect(page.locator("label").nth(1)).to_be_visible()
+        expect(page.locator("#graph")).to_contain_text("Bees")
         for key in ("Tab", "Tab", "Tab", "ArrowDown"):
             page.keyboard.press(key)
         expect(page.locator("#graph .answer")).to_have_text(
