@@ -18,7 +18,7 @@ from drfact.errors import DrFactError
 from drfact.files import SCRATCH, digest, sync, write_json
 from drfact.integrity import damaged, listing
 from drfact.progress import log
-from drfact.store import FORMAT, MANIFEST, Stored, parts_folder
+from drfact.store import FORMAT, LOCK, MANIFEST, Stored, parts_folder
 
 _RECORD, _REQUEST = "part.json", "request"
 _PART = re.compile(r"\w+-[0-9a-f]{16}(\.partial|\.copy)?")
@@ -47,6 +47,19 @@ class Draft:
         self._root = parts_folder(folder, kind)
         self._donors = [parts_folder(donor, kind) for donor in donors]
         self._parts: dict[str, Any] = {}
+        self._closed = 0
+
+    def close_to(self, bits: int) -> None:
+        """Take these permission bits from the folder and from all that is or will be in it."""
+        self._closed |= bits
+        if bits & self._root.stat().st_mode:
+            log.info("Not everyone may read the sources, so not everyone may read %s.", self.folder)
+        for path in (self.folder, *self.folder.rglob("*")) if bits else ():
+            with suppress(PermissionError):  # A folder of someone else's holds only our own.
+                status = path.lstat()
+                shared = path.is_file() and status.st_nlink > 1  # With another index.
+                if status.st_mode & bits and not shared and not path.is_symlink():
+                    path.chmod(status.st_mode & ~bits)
 
     def part(self, name: str, inputs: object, build: Callable[[Path], object]) -> Path:
         """Return the part for these inputs, calling `build(folder)` if none exists yet.
@@ -101,6 +114,7 @@ class Draft:
             write_json(path, manifest)
             sync(self.folder)
         self.drop_all_but(parts)
+        self.close_to(self._closed)
 
     def drop_all_but(self, parts: Mapping[str, Any]) -> None:
         used = {part["folder"] for part in parts.values()}
@@ -119,7 +133,7 @@ def check_writable(folder: Path, kind: str) -> None:
     if any(_PART.fullmatch(path.name) for path in inside):
         return
     # Before its first part, a writer has made only these.
-    begun = root.is_dir() and all(path.name == "lock" for path in inside)
+    begun = root.is_dir() and all(path.name == LOCK for path in inside)
     own = (root.name, "checkpoints", "logs") if begun else ()
     if folder.is_file() or any(path.name not in own for path in beside):
         raise DrFactError(
@@ -135,7 +149,7 @@ def drafting(folder: Path, kind: str, donors: Sequence[Path] = ()) -> Iterator[D
     check_writable(folder, kind)
     try:
         (root := parts_folder(folder, kind)).mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(root / "lock", timeout=0):
+        with filelock.FileLock(root / LOCK, timeout=0):
             for scratch in list(folder.rglob(f".*{SCRATCH}")):  # Of a writer that was killed.
                 scratch.unlink()
             yield Draft(folder, kind, donors)

@@ -150,13 +150,13 @@ class Engine(Method):
         ) -> Result:
             answers = thresholded(answers, least)
             nearest = [] if answers else hits(driver.index, driver.tables, walk, row, NEAREST, True)
-            return replace(self._result(text, answers), nearest=nearest)
+            return Result(text, driver.index.concepts_in(text), answers, nearest)
 
         def ranked(driver: Driver, walk: Walk, texts: list[str]) -> Iterator[Result]:
             trace = driver.read_out(walk).on_host()
             for row, text in enumerate(texts):
                 best = explain.supports(trace, row, top, chains)
-                found = explain.answers(self.index, driver.tables, trace, row, best)
+                found = explain.answers(driver.index, driver.tables, trace, row, best)
                 yield result(text, found, driver, walk, row)
 
         def read(texts: list[str]) -> list[Result]:

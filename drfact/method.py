@@ -74,8 +74,7 @@ class Method(ABC):
         self.ask("What is first?")
 
     def _result(self, question: str, answers: list[Answer]) -> Result:
-        names = self.index.mentions.names
-        return Result(question, [names[c] for c in self.index.mentions.linked(question)], answers)
+        return Result(question, self.index.concepts_in(question), answers)
 
     @abstractmethod
     def _ask(self, questions: list[str], top: int, hops: int | None) -> list[Result]: ...

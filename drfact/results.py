@@ -12,6 +12,8 @@ class Step:
         bridge: the concept that it shares with the fact before it.
         weight: the chain's share, up to this fact, of the weight of all chains that its hop kept.
         asked: the question's phrases that it mentions.
+        place: `page` and `line` in words, such as "slide 3, paragraph 2".
+        other_sources: those that have the same text, if the filters allow it there.
     """
 
     id: str
@@ -23,6 +25,8 @@ class Step:
     line: int | None = None
     weight: float | None = field(default=None, compare=False)
     asked: tuple[str, ...] = ()
+    place: str = ""
+    other_sources: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +60,7 @@ class Answer:
 
 @dataclass(frozen=True, slots=True)
 class Hit:
-    """A fact or a passage, with the best chain that ends in it. See `Fact` for the other fields."""
+    """A fact or a passage, with the best chain that ends in it. See `Fact` and `Step`."""
 
     id: str
     text: str
@@ -67,6 +71,8 @@ class Hit:
     page: int | None = None
     line: int | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
+    place: str = ""
+    other_sources: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +80,7 @@ class Result:
     """What `ask` found.
 
     Attributes:
-        concepts: those of the index that the question mentions.
+        concepts: those that the question mentions, of the facts that the filters allow.
         answers: best first. It is empty if the documents do not seem to say.
         nearest: then, the passages that come nearest to the question.
     """

@@ -11,8 +11,8 @@ from drfact.errors import DrFactError
 from drfact.files import digest
 from drfact.integrity import damaged
 
-FORMAT = 2
-MANIFEST = "manifest.json"
+FORMAT = 3
+MANIFEST, LOCK = "manifest.json", "lock"
 _MAKERS = {"index": "index", "model": "train", "encoder": "pretrain", "reasoner": "got train"}
 
 
@@ -131,4 +131,5 @@ def parts_folder(folder: Path, kind: str) -> Path:
 
 def is_stored(folder: Path) -> bool:
     """Whether drfact has begun to write this folder."""
-    return any(os.path.isdir(parts_folder(folder, kind)) for kind in _MAKERS)  # noqa: PTH112
+    parts = filter(Path.is_dir, (parts_folder(folder, kind) for kind in _MAKERS))
+    return any((own / LOCK).exists() or any(own.glob("*/part.json")) for own in parts)

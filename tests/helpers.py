@@ -16,7 +16,7 @@ from drfact.model.config import PRESETS
 from drfact.model.presets import DRIVERS
 from drfact.model.questions import prepare
 from drfact.model.saved import SavedModel
-from drfact.text.corpus import read_corpus
+from drfact.sources.corpus import read_corpus
 
 ROOT = Path(__file__).parent.parent
 DEMO = ROOT / "indices" / "demo.txt"

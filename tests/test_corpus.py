@@ -4,7 +4,7 @@ import json
 import pytest
 
 from drfact import DrFactError
-from drfact.text.corpus import MAX_FACT, read_corpus, read_vocabulary
+from drfact.sources.corpus import MAX_FACT, read_corpus, read_vocabulary
 from tests.helpers import facts_in, jsonl
 
 TEXTS = ["Otters eat urchins.", '"Kelp" grows 5 µm in Łódź.']

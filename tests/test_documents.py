@@ -10,7 +10,7 @@ from reportlab.pdfgen.canvas import Canvas
 
 import drfact
 from drfact import Engine, Passage
-from drfact.text.corpus import read_corpus
+from drfact.sources.corpus import read_corpus
 from tests.helpers import facts_in, jsonl
 
 PROSE = [

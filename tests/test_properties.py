@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 
 import drfact
 from drfact import DrFactError, Fact, got
+from drfact.documents.formats import PARSERS, PLAIN
 from drfact.evaluation.questions import read_questions
 from drfact.evaluation.trec import read_qrels
 from drfact.index import search, update
@@ -24,8 +25,7 @@ from drfact.index.arrays import load
 from drfact.index.facts import Facts
 from drfact.index.index import Index
 from drfact.index.links import Linking
-from drfact.text.corpus import read_corpus, read_vocabulary
-from drfact.text.documents import PARSERS
+from drfact.sources.corpus import read_corpus, read_vocabulary
 from drfact.text.records import RECORD_KINDS
 from tests.faults import content
 from tests.helpers import DEMO, MANY, facts_in, jsonl
@@ -57,7 +57,7 @@ FILES = st.one_of(
 
 
 def stored(path):
-    Facts.of(read_corpus(path).facts, {})
+    Facts.of(read_corpus(path).facts)
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +68,7 @@ def folder(tmp_path_factory):
 @pytest.mark.parametrize(
     ("read", "kind"),
     [
-        *((stored, kind) for kind in (*RECORD_KINDS, *PARSERS, ".txt.gz")),
+        *((stored, kind) for kind in (*RECORD_KINDS, *PARSERS, *PLAIN, ".txt.gz")),
         *((read_questions, kind) for kind in (".jsonl", ".json", ".csv")),
         *((read, ".json") for read in (got.read_problems, read_qrels, read_vocabulary)),
     ],

@@ -13,7 +13,7 @@ from drfact.files import as_utf8
 from drfact.progress import log
 
 if TYPE_CHECKING:
-    from drfact import Change, Engine
+    from drfact import Engine
     from drfact.got import Reasoner
     from drfact.method import Method
 
@@ -59,8 +59,18 @@ def _filters(options: Namespace) -> dict[str, Any]:
 
 
 def index(options: Namespace) -> None:
-    names = ("vocab", "preset", "encoder", "miner", "reuse", "vectors", "mention_vectors", "ray")
-    given = {name: value for name in names if (value := getattr(options, name))}
+    names: tuple[str, ...] = (
+        "vocab",
+        "preset",
+        "encoder",
+        "miner",
+        "reuse",
+        "vectors",
+        "mention_vectors",
+        "ray",
+    )
+    names += ("strict", "pooling", "query_prefix", "passage_prefix")
+    given = {name: value for name in names if (value := getattr(options, name)) is not None}
     change = drfact.build_index(options.corpus, options.out, split=not options.no_split, **given)
     engine = drfact.Engine(options.out)
     try:
@@ -71,25 +81,15 @@ def index(options: Namespace) -> None:
     print(display.summary(options.out, counts, change))
 
 
-def _print_change(change: Change, options: Namespace) -> None:
-    counts = f"{change.added:,} facts added, {change.removed:,} removed"
-    print(
-        display.summary(
-            options.index, counts if change.added + change.removed else "no change", change
-        )
-    )
-
-
 def add(options: Namespace) -> None:
-    _print_change(
-        drfact.add_to_index(options.corpus, options.index, replace=options.replace), options
-    )
+    flags = {name: getattr(options, name) for name in ("replace", "strict", "prune", "dry_run")}
+    change = drfact.add_to_index(options.corpus or None, options.index, **flags)
+    print(display.change(options.index, change, dry_run=options.dry_run))
 
 
 def remove(options: Namespace) -> None:
-    _print_change(
-        drfact.remove_from_index(options.index, ids=options.id, sources=options.source), options
-    )
+    change = drfact.remove_from_index(options.index, ids=options.id, sources=options.source)
+    print(display.change(options.index, change))
 
 
 def compact(options: Namespace) -> None:

@@ -4,6 +4,7 @@ import json
 import logging
 import re
 import textwrap
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 NOT_FOUND = "Not found: the documents do not seem to answer this."
 
 _NEAREST_CHARACTERS = 300
+_CHANGED_FILES = 20
 _CELL = "{mean:.1f} [{low:.1f}, {high:.1f}]"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -34,7 +36,26 @@ def print_json(value: object) -> None:
 
 
 def summary(folder: Path, counts: str, change: Change) -> str:
-    return inert(f"{folder}: {counts}" + f"; {len(change.skipped)} skipped" * bool(change.skipped))
+    others = {"skipped": change.skipped, "left out": change.left_out}
+    counts += "".join(f"; {len(files)} {what}" for what, files in others.items() if files)
+    return inert(f"{folder}: {counts}")
+
+
+def change(folder: Path, done: Change, *, dry_run: bool = False) -> str:
+    """A line for each file that changed, and then the counts. A dry run lists all such files."""
+    lines = [inert(f"{name}: {what}") for name, what in done.files.items()]
+    lines += [inert(f"{name}: left out ({why})") for name, why in done.left_out.items() if dry_run]
+    if len(lines) > _CHANGED_FILES and not dry_run:
+        counts = Counter(what.split()[0] for what in done.files.values())
+        lines = ["Files: " + ", ".join(f"{count:,} {what}" for what, count in counts.items())]
+    would = "would be " * dry_run
+    counts_of_facts = f"{done.added:,} facts {would}added, {done.removed:,} removed"
+    return "\n".join(
+        [
+            *lines,
+            summary(folder, counts_of_facts if done.added + done.removed else "no change", done),
+        ]
+    )
 
 
 class InertFormatter(logging.Formatter):
@@ -53,7 +74,20 @@ def _chain(chain: Sequence[Step], mentions: Mentions) -> Iterator[str]:
             if last <= end:
                 text, end = f"{text[:first]}[{text[first:last]}]{text[last:]}", first
         title = "" if step.text.startswith(step.title) else f"{step.title}: "
-        yield inert(f"     {'-> ' if at else '   '}{title}{text}  ({step.id})")
+        yield from _indented(f"     {'-> ' if at else '   '}", f"{title}{text}  ({_cited(step)})")
+
+
+def _indented(opening: str, text: str) -> list[str]:
+    first, *rest = text.replace("\r\n", "\n").expandtabs(4).split("\n")
+    return [inert(opening + first), *(inert(" " * len(opening) + line).rstrip() for line in rest)]
+
+
+def _cited(found: Step | Hit) -> str:
+    """Its id, which shows its line. Any other place is spelled out, and so are other sources."""
+    place = "" if found.place.startswith("line") else found.place
+    first, more = found.other_sources[:2], len(found.other_sources) - 2
+    also = f"also in {', '.join(first)}" * bool(first) + f" and {more:,} more" * (more > 0)
+    return "; ".join(filter(None, (found.id, place, also)))
 
 
 def answers(result: Result, mentions: Mentions) -> str:
@@ -63,13 +97,13 @@ def answers(result: Result, mentions: Mentions) -> str:
             text = textwrap.shorten(
                 with_title(hit.title, hit.text), _NEAREST_CHARACTERS, placeholder=" …"
             )
-            lines.append(inert(f"  - {text}  ({hit.id})"))
+            lines.append(inert(f"  - {text}  ({_cited(hit)})"))
         return "\n".join(lines)
     lines = []
     if not result.concepts:
         lines.append("The question names no concept of this index. These are only the nearest.")
     for rank, answer in enumerate(result.answers, 1):
-        first, *rest = answer.concept.split("\n")
+        first, *rest = answer.concept.replace("\r\n", "\n").expandtabs(4).split("\n")
         lines += map(inert, [f"{rank:2}. {first}  {answer.score:.3f}", *(f"    {r}" for r in rest)])
         lines += _chain(answer.chain, mentions)
         for other in answer.others:
@@ -82,7 +116,7 @@ def hits(found: Sequence[Hit], mentions: Mentions) -> str:
     for rank, hit in enumerate(found, 1):
         lines += [inert(f"{rank:2}. {hit.id}  {hit.score:.3f}"), *_chain(hit.chain, mentions)]
         if hit.text != hit.chain[-1].text:
-            lines.append(inert(f"      = {hit.text}"))
+            lines += _indented("      = ", hit.text)
     return "\n".join(lines) or "No fact found."
 
 

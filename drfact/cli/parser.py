@@ -18,7 +18,8 @@ from drfact.got.config import (
 from drfact.model.config import METHODS, PRESETS, TO_TRAIN, TRAINED_METHODS, ModelConfig
 from drfact.training.config import PRETRAIN, PRETRAIN_SETTINGS, TRAIN_PRESETS, TrainConfig
 
-_KINDS = "text, Markdown, HTML, PDF, DOCX, CSV, TSV, JSON, JSONL, Parquet, or a folder"
+_KINDS = "a folder, a document such as Markdown, PDF or DOCX, or records such as CSV or JSONL"
+_STRICT = "stop if any file cannot be read"
 _LAYERS = "a Python file with your own Follow or ReadOut layer"
 _MODEL = "made by `drfact train`, or untrained (default: the weights in the package)"
 _FOLDER: dict[str, Any] = {"type": Path, "metavar": "DIR"}
@@ -141,6 +142,11 @@ def make_parser() -> ArgumentParser:
     parser.add_argument("--vocab", help="concepts, one a line (default: mine them)", **_FILE)
     parser.add_argument("--preset", choices=PRESETS, default="default")
     parser.add_argument("--encoder", metavar="ID", help="a Hub id or a folder (default: MiniLM-L6)")
+    parser.add_argument("--pooling", choices=("mean", "cls"), help="default: the encoder's own")
+    for role, before in (("query", "a question"), ("passage", "a fact")):
+        about = f"what the encoder wants before {before}"
+        parser.add_argument(f"--{role}-prefix", type=as_utf8, metavar="TEXT", help=about)
+    parser.add_argument("--strict", action="store_true", help=_STRICT)
     parser.add_argument("--miner", choices=("rules", "spacy"), help="how to find concepts")
     parser.add_argument("--reuse", help="take unchanged stages from this index", **_FOLDER)
     parser.add_argument(
@@ -152,9 +158,12 @@ def make_parser() -> ArgumentParser:
         "--ray", metavar="ADDRESS", help="build on a Ray cluster: HOST:PORT, or auto"
     )
 
-    parser = command("add", "add files and folders, or bring the index up to date with them")
-    parser.add_argument("corpus", nargs="+", type=Path, metavar="CORPUS", help=_KINDS)
+    parser = command("add", "add files and folders, and bring the index up to date with all")
+    parser.add_argument("corpus", nargs="*", type=Path, metavar="CORPUS", help=_KINDS)
     parser.add_argument("--replace", action="store_true", help="take over ids from other files")
+    parser.add_argument("--strict", action="store_true", help=_STRICT)
+    parser.add_argument("--prune", action="store_true", help="remove files that are out of reach")
+    parser.add_argument("--dry-run", action="store_true", help="only show what would change")
 
     parser = command("remove", "remove facts, passages or whole sources")
     names: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "type": as_utf8}

@@ -8,7 +8,7 @@ from typing import Any
 from drfact.errors import DrFactError
 from drfact.model.questions import check_question
 from drfact.progress import log
-from drfact.text.corpus import read_vocabulary
+from drfact.sources.corpus import read_vocabulary
 from drfact.text.lines import as_id, read_records
 from drfact.text.linker import Linker, Mention, concept_key
 from drfact.text.words import BLANK, TOKEN, Lexicon

@@ -1,10 +1,9 @@
 """Build an index, stage by stage."""
 
 import json
-import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ from drfact.errors import DrFactError, choose
 from drfact.files import source_digest, write_json
 from drfact.index.bm25 import write_bm25
 from drfact.index.codes import Vectors
-from drfact.index.facts import Facts, Files, column_digest, hashes_of
+from drfact.index.facts import Facts, column_digest, hashes_of
 from drfact.index.given import GivenVectors
 from drfact.index.index import Index
 from drfact.index.links import LINK_RULES, Linking, LinkRules
@@ -26,9 +25,11 @@ from drfact.index.mentions import Mentions, Vocabulary, keys_of, link_texts, wri
 from drfact.index.search import recipe, write_search
 from drfact.index.vectors import Known, write_likeness, write_mention_vectors, write_vectors
 from drfact.progress import log
+from drfact.sources.corpus import Corpus, Reading, read_corpus, read_vocabulary
+from drfact.sources.ledger import Ledger
+from drfact.sources.privacy import closed_to
 from drfact.store import stamp
 from drfact.text import mining
-from drfact.text.corpus import Corpus, Reading, read_corpus, read_vocabulary
 from drfact.text.words import Lexicon
 from drfact.workers import HERE, Workers
 
@@ -38,11 +39,21 @@ GIVEN = "given.json"
 
 @dataclass(frozen=True)
 class Change:
-    """How many facts came and went, and for each file that was skipped, the cause."""
+    """What a build or an update did.
+
+    Attributes:
+        added, removed: numbers of facts.
+        skipped: for each file that could not be read, the cause.
+        left_out: for each file or folder that was not meant to be read, the reason.
+        files: in an update, for each file that changed: "new", "changed", "gone", "moved from"
+            and its old name, or "missing" for one that is out of reach and keeps its facts.
+    """
 
     added: int
     removed: int
     skipped: dict[str, str]
+    left_out: dict[str, str] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -56,11 +67,11 @@ class Recipe:
 
     @classmethod
     def of(cls, index: Index) -> Recipe:
-        """The recipe that made an index. Format 1 kept only the given names that it found."""
+        """The recipe that made an index."""
         stored, names = index.stored, index.mentions.names if index.mentions.given else None
         if "vocabulary" in stored.parts:
             names = json.loads((stored.path("vocabulary") / GIVEN).read_bytes())["names"]
-        settings = {"miner": "rules", "split": False} | stored.settings
+        settings = stored.settings | {"fields": known_fields(index)}
         return cls(index.checkpoint, names, index.mention_vectors is not None, settings)
 
 
@@ -77,6 +88,10 @@ def build_index(
     vectors: str | Path | None = None,
     mention_vectors: bool = False,
     ray: str | None = None,
+    strict: bool = False,
+    pooling: str | None = None,
+    query_prefix: str | None = None,
+    passage_prefix: str | None = None,
 ) -> Change:
     """Index a corpus. An index already at `out` stays whole until the new one replaces it.
 
@@ -91,6 +106,10 @@ def build_index(
         vectors: an .npy file to take as D, with a row for each fact.
         mention_vectors: also encode each mention, which the DrKIT baseline needs.
         ray: the address of a Ray cluster, or "auto", to spread the work over.
+        strict: make any file that cannot be read an error.
+        pooling: "mean" or "cls", if not the encoder's own.
+        query_prefix, passage_prefix: what the encoder wants before a question and before a fact,
+            if its files do not say.
     """
     out, rules = Path(out), LINK_RULES[choose("preset", preset, LINK_RULES)]
     check_writable(out, "index")
@@ -99,9 +118,10 @@ def build_index(
     miner = mining.choose_miner(miner, preset)
     earlier = Index(reuse, thorough=True) if reuse else None
     names = read_vocabulary(Path(vocab)) if vocab else None
-    reading = read_corpus(corpus, split=split)
+    reading = read_corpus(corpus, split=split, strict=strict)
     reading.require_facts()
-    facts, checkpoint = Facts.of(reading.facts, located(reading, out)), Checkpoint.find(encoder)
+    prefixes = {"query_prefix": query_prefix, "passage_prefix": passage_prefix}
+    facts, checkpoint = Facts.of(reading.facts), Checkpoint.find(encoder)
     log.info("Read %s facts.", f"{len(facts):,}")
     settings = {
         "preset": preset,
@@ -118,9 +138,11 @@ def build_index(
         if not earlier and stamp(out):
             with suppress(DrFactError, OSError):  # A rebuild is how a damaged index is mended.
                 earlier = Index(out, thorough=True)
+        settings["fields"] = known_fields(earlier if stamp(out) else None, reading)
         how = Recipe(checkpoint, names, mention_vectors, settings)
+        write_ledger(draft, reading.survey.ledger)
         write_index(draft, facts, how, earlier, given, workers)
-    return Change(len(facts), 0, reading.skipped)
+    return Change(len(facts), 0, reading.skipped, reading.left_out)
 
 
 def _workers(address: str | None) -> AbstractContextManager[Workers]:
@@ -131,14 +153,20 @@ def _workers(address: str | None) -> AbstractContextManager[Workers]:
     return connected(address)
 
 
-def located(reading: Reading, index: Path) -> Files:
-    """Both paths, so that a file is known again whether the index or the whole project moves."""
-    files: Files = {}
-    for name, path in reading.paths.items():
-        files[name] = paths = [str(path)]
-        with suppress(ValueError):  # Another drive has no relative path.
-            paths.append(os.path.relpath(path, index.resolve()))
-    return files
+def known_fields(earlier: Index | None, reading: Reading | None = None) -> list[str]:
+    """The names in all metadata that the index has had. A filter may use any of them."""
+    groups = reading.facts.values() if reading else ()
+    names = {name for facts in groups for fact in facts for name in fact.metadata}
+    if earlier:
+        settings = earlier.stored.settings
+        names.update(settings["fields"] if "fields" in settings else earlier.fields.names)
+    return sorted({str(name).casefold() for name in names})
+
+
+def write_ledger(draft: Draft, ledger: Ledger) -> None:
+    """The first part, since it also closes the folder to those who may not read the sources."""
+    draft.close_to(closed_to((entry.path for entry in ledger.files.values()), draft.folder))
+    draft.part("sources", ledger.as_json(draft.folder), partial(ledger.save, index=draft.folder))
 
 
 def write_index(

@@ -33,9 +33,7 @@ class Vectors:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        """Format 1 stored float16."""
-        stored = load(folder, "vectors")
-        return cls(stored if stored.dtype == np.int8 else codes_of(stored))
+        return cls(load(folder, "vectors"))
 
     def __len__(self) -> int:
         return len(self.codes)

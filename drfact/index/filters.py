@@ -1,10 +1,12 @@
 """Choose facts by their source, title or metadata."""
 
 import json
+import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -47,52 +49,121 @@ def _texts(value: Any) -> Iterator[str]:
         yield json.dumps(whole) if isinstance(whole, bool) else str(whole)
 
 
-class Fields:
-    """The rows of each value of each field. It reads the facts on first use."""
+def pattern_of(value: str) -> str:
+    """For `fnmatch`, in which only a * is then special."""
+    return value.replace("[", "[[]").replace("?", "[?]")
 
-    def __init__(self, facts: Facts) -> None:
-        self._facts = facts
+
+def _loose(text: str) -> str:
+    """Without case and outer spaces, and with one spelling for yes and one for no."""
+    plain = unicodedata.normalize("NFC", text).strip().casefold()
+    return {"yes": "true", "no": "false"}.get(plain, plain)
+
+
+def _exact(text: str) -> str:
+    return text.lower() if text in ("True", "False", "TRUE", "FALSE") else text
+
+
+class Fields:
+    """The rows of each value of each field. It reads the facts on first use.
+
+    Args:
+        known: the names of the fields that the index has ever had.
+        paths: gives, by a file's name, the other ways in which people write it.
+    """
+
+    def __init__(
+        self, facts: Facts, known: Collection[str], paths: Callable[[], dict[str, list[str]]]
+    ) -> None:
+        self._facts, self._known, self._paths = facts, known, paths
 
     @cached_property
     def _rows(self) -> dict[str, dict[str, list[int]]]:
         rows: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-        names, facts = list(self._facts.files), self._facts
-        columns = zip(facts.details, facts.titles, facts.origins.tolist(), strict=True)
-        for row, (details, title, origin) in enumerate(columns):
+        for row, (details, title) in enumerate(
+            zip(self._facts.details, self._facts.titles, strict=True)
+        ):
             source, metadata, *place = json.loads(details)
-            own = {"source": [source, names[origin]], "title": title, "page": place[:1]}
+            own = {"source": source, "title": title, "page": place[:1]}
             for name, value in (*metadata.items(), *own.items()):
                 for text in _texts([v for v in _listed(value) if v not in (None, "")]):
                     rows[name.casefold()][text].append(row)
         return rows
 
-    def matching(self, name: str, values: tuple[str, ...]) -> np.ndarray:
-        """A mask over the facts. An id chooses a fact, or all facts of a passage."""
-        patterns = [v.replace("[", "[[]").replace("?", "[?]") for v in values if "*" in v]
-        exact, mask = set(values), np.zeros(len(self._facts), bool)
+    @property
+    def names(self) -> set[str]:
+        """Of the metadata's fields."""
+        return {*self._known, *self._rows} - {*_OWN}
 
-        def fits(text: str) -> bool:
-            return text in exact or any(fnmatchcase(text, pattern) for pattern in patterns)
+    def with_source(self, source: str) -> np.ndarray:
+        """A mask of the facts whose own `source` is this."""
+        return self._with_value("source", _fitting((source,), _exact))
 
-        if name == "id":
-            for column in (self._facts.ids, self._facts.passages):
-                mask |= np.fromiter(map(fits, column), bool)
-            return mask
-        if name not in self._rows and name not in _OWN:
-            known = ", ".join(sorted({*self._rows, *_OWN})[:30])
-            raise DrFactError(f"No fact has a field {name!r} to filter by. There are: {known}.")
+    def _with_value(self, name: str, fits: Callable[[str], bool]) -> np.ndarray:
+        mask = np.zeros(len(self._facts), bool)
         for text, rows in self._rows.get(name, {}).items():
             if fits(text):
                 mask[rows] = True
         return mask
 
+    def matching(self, name: str, values: tuple[str, ...], *, loosely: bool = False) -> np.ndarray:
+        """A mask over the facts. An id may be a passage's, and a source or a title may be the
+        start of a path: of folders, or of headings. Ids are never matched `loosely`."""
+        facts, spelling = self._facts, _loose if loosely else _exact
+        if name == "id":
+            mask = np.zeros(len(facts), bool)
+            mask[[row for rows in facts.named(set(values)).values() for row in rows]] = True
+            if patterns := tuple(value for value in values if "*" in value):
+                for column in (facts.ids, facts.passages):
+                    mask |= np.fromiter(map(_fitting(patterns, str), column), bool)
+            return mask
+        if name not in _OWN and name not in self.names:
+            known = ", ".join(sorted({*self.names, *_OWN})[:30])
+            raise DrFactError(f"No fact has a field {name!r} to filter by. There are: {known}.")
+        if name == "source":
+            paths = (value.replace("\\", "/").removeprefix("./").rstrip("/") for value in values)
+            fits = _fitting((*values, *paths), spelling, "/")
+            others = self._paths()
+            files = [own and any(map(fits, (own, *others.get(own, ())))) for own in facts.files]
+            return self._with_value(name, fits) | np.array(files, bool)[facts.origins]
+        fits = _fitting(values, spelling, ": " * (name == "title" and loosely))
+        if name == "title":  # Also by its outermost heading and its nearest.
+            return self._with_value(name, lambda text: fits(text) or fits(_ends_of(text)))
+        return self._with_value(name, fits)
+
     def allowed(self, where: Conditions, exclude: Conditions) -> np.ndarray:
-        """The facts that meet all of `where` and none of `exclude`."""
-        mask = np.ones(len(self._facts), bool)
-        for wanted, group in ((True, where), (False, exclude)):
+        """The facts that meet all of `where` and none of `exclude`. Both err towards hiding."""
+        wanted, hidden = np.ones(len(self._facts), bool), np.zeros(len(self._facts), bool)
+        for hides, group in ((False, where), (True, exclude)):
             for name, values in group:
-                found = self.matching(name, values)
-                if not found.any():
+                if not (found := self.matching(name, values, loosely=hides)).any():
                     log.warning("No fact has %s as its %s.", " or ".join(map(repr, values)), name)
-                mask &= found == wanted
-        return mask
+                wanted, hidden = (wanted, hidden | found) if hides else (wanted & found, hidden)
+        hidden[self._facts.borrowers(hidden)] = True
+        return wanted & ~hidden
+
+
+def _fitting(
+    values: tuple[str, ...], spelling: Callable[[str], str], separator: str = ""
+) -> Callable[[str], bool]:
+    """A test for a text, or for its start up to a `separator`, against any of the values."""
+    exact = set(map(spelling, values))
+    patterns = [pattern_of(value) for value in exact if "*" in value]
+
+    def fits(text: str) -> bool:
+        text = spelling(text)
+        starts = (
+            accumulate(text.split(separator), lambda a, b: a + separator + b)
+            if separator
+            else [text]
+        )
+        return any(start in exact for start in starts if start) or any(
+            fnmatchcase(text, p) for p in patterns
+        )
+
+    return fits
+
+
+def _ends_of(title: str) -> str:
+    first, *others = title.split(": ")
+    return ": ".join([first, *others[-1:]])

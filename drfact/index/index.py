@@ -1,21 +1,26 @@
 """An index, opened."""
 
+from collections.abc import Callable
 from copy import copy
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from drfact.encoding.checkpoint import Checkpoint
+from drfact.index import migration
 from drfact.index.arrays import Ragged, load
 from drfact.index.bm25 import BM25
 from drfact.index.codes import Vectors
 from drfact.index.facts import Facts
 from drfact.index.filters import Conditions, Fields
+from drfact.index.followers import Followers
 from drfact.index.links import LinkRules
 from drfact.index.mentions import Mentions
+from drfact.index.repeats import Repeats
 from drfact.index.search import Search
-from drfact.store import Stored, of_one_version
+from drfact.sources.ledger import LEDGER, Ledger
+from drfact.store import FORMAT, Stored, of_one_version
 from drfact.text.mining import is_english
 
 
@@ -37,27 +42,66 @@ class Index:
         of_one_version(folder, lambda: self._open(Stored.open(folder, "index", thorough=thorough)))
 
     def _open(self, stored: Stored) -> None:
-        self.stored, settings = stored, stored.settings
+        old = stored.version < FORMAT
+        self.stored = stored = migration.old_settings(stored) if old else stored
+        settings, load_vectors = stored.settings, migration.old_vectors if old else Vectors.load
         self.preset: str = settings["preset"]
         self.encoder_fingerprint: str = settings["encoder_fingerprint"]
         self.checkpoint = Checkpoint(stored.path("encoder"), settings["encoder"])
         self.space: str = settings.get("given_vectors", self.encoder_fingerprint)
-        self.facts = Facts.load(stored.path("facts"), stored.version)
-        self.fields = Fields(self.facts)
+        self.facts = migration.old_facts(stored) if old else Facts.load(stored.path("facts"))
+        self._read_ledger = migration.old_ledger(stored) if old else _ledger_of(stored)
+        self.fields = Fields(self.facts, settings.get("fields", ()), lambda: self.ledger.spellings)
+        self.repeats = Repeats(self.facts.originals)
         self.mentions = Mentions(stored.path("mentions"))
         self.bm25 = BM25(stored.path("bm25"), len(self.facts))
         self.rules = LinkRules(**settings["link_rules"])
         self.hubs: int = settings.get("hubs", self.rules.hub_count(self.mentions))
         self.followers = Ragged.load(stored.path("links"), "followers")
-        self.vectors = Vectors.load(stored.path("fact_vectors"))
-        self.concept_vectors = Vectors.load(stored.path("concept_vectors"))
+        self.vectors = load_vectors(stored.path("fact_vectors"))
+        self.concept_vectors = load_vectors(stored.path("concept_vectors"))
         self.likeness = load(stored.path("likeness"), "likeness")
         self.search = Search(stored.path("search"))
         self.mention_vectors = self.mention_search = None
         if "mention_vectors" in stored.parts:
-            self.mention_vectors = Vectors.load(stored.path("mention_vectors"))
+            self.mention_vectors = load_vectors(stored.path("mention_vectors"))
             self.mention_search = Search(stored.path("mention_search"))
         self.allowed: np.ndarray | None = None
+        self._derive()
+
+    def _derive(self) -> None:
+        """What each view works out for itself."""
+        self.visible_followers = Followers(self)
+        self._sources_of = lru_cache(1024)(self._sources)
+
+    def visible(self, rows: np.ndarray) -> np.ndarray:
+        """Those of the rows that the filters allow."""
+        return rows if self.allowed is None else rows[self.allowed[rows]]
+
+    def shown_with(self, row: int) -> list[int]:
+        """The rows of this fact's passage that the filters allow."""
+        rows = self.facts.passage_rows(row)
+        return list(rows) if self.allowed is None else [own for own in rows if self.allowed[own]]
+
+    def other_sources(self, row: int, source: str) -> tuple[str, ...]:
+        """The sources, besides this fact's own, in which the filters allow its text."""
+        original = int(self.repeats.originals[row])
+        return (
+            tuple([s for s in self._sources_of(original) if s != source]) if original >= 0 else ()
+        )
+
+    def _sources(self, row: int) -> list[str]:
+        rows = self.visible(self.repeats.copies(row)).tolist()
+        return sorted({self.facts.details_of(own)[0] for own in rows} - {""})
+
+    def concepts_in(self, text: str) -> list[str]:
+        """The names of the concepts in a text that some allowed fact mentions."""
+        names, postings = self.mentions.names, self.mentions.postings
+        return [names[c] for c in self.mentions.linked(text) if len(self.visible(postings.row(c)))]
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return self._read_ledger()
 
     @cached_property
     def is_english(self) -> bool:
@@ -69,4 +113,11 @@ class Index:
         view.bm25 = copy(self.bm25)
         view.allowed = view.bm25.allowed = self.fields.allowed(where, exclude)
         view.search = self.search.within(view.allowed, self.vectors)
+        view._derive()
         return view
+
+
+def _ledger_of(stored: Stored) -> Callable[[], Ledger]:
+    """The file is read now, and parsed only if it is needed."""
+    content = (stored.path("sources") / LEDGER).read_bytes()
+    return partial(Ledger.of, content, stored.folder.resolve())

@@ -1,29 +1,28 @@
 """Add to an index and remove from it: work out which facts come and go."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
 
 from drfact.drafts import Draft, drafting
 from drfact.errors import DrFactError
-from drfact.index.build import Change, Recipe, located, write_index
-from drfact.index.facts import COLUMNS, Facts, Files, cells_of
+from drfact.index.build import Change, Recipe, known_fields, write_index, write_ledger
+from drfact.index.facts import COLUMNS, Facts, Layout, cells_of
 from drfact.index.index import Index
-from drfact.index.origins import Origins
+from drfact.index.removal import facts_from
 from drfact.index.search import is_exact
 from drfact.index.splice import splice_index
+from drfact.progress import log
+from drfact.sources.corpus import Corpus, Reading, read_changes, shown, some_of
+from drfact.sources.ids import Meanings, clashes, meanings_of
+from drfact.sources.ledger import Ledger, around
 from drfact.store import FORMAT, Stored
-from drfact.text.corpus import Corpus, Reading, read_corpus
-from drfact.text.passages import Fact
+from drfact.text.passages import Fact, Passage, without_title
 
 MAX_DRIFT = 0.2  # The share of the facts that may change before the statistics are refreshed.
-
-# The rows of each file's facts, in order. New facts are numbered after the old.
-Layout = dict[str, np.ndarray]
 
 _NONE = np.zeros(0, np.int32)
 
@@ -35,41 +34,151 @@ def _changing(folder: str | Path) -> Iterator[tuple[Draft, Index]]:
         yield draft, Index(folder, thorough=True)
 
 
-def add_to_index(corpus: Corpus, index: str | Path, *, replace: bool = False) -> Change:
-    """Add files, folders, passages or facts. Only new text is encoded.
+def add_to_index(
+    corpus: Corpus | None,
+    index: str | Path,
+    *,
+    replace: bool = False,
+    strict: bool = False,
+    prune: bool = False,
+    dry_run: bool = False,
+) -> Change:
+    """Add files, folders, passages or facts, and bring up to date all files and folders that the
+    index was ever given. With None it does only that. Only new text is encoded.
 
-    A file that the index has already is brought up to date, and so is a folder: the facts of its
-    deleted files go. A `Passage` or `Fact` replaces one with its id that came from Python too.
+    A `Passage` or `Fact` replaces one with its id that came from Python too. If there are only
+    those, no file is looked at.
 
     Args:
-        replace: let an id replace the same id from any other file, which is otherwise an error.
+        replace: let an id replace the same id from any other file.
+        strict: make any file that cannot be read, or is out of reach, an error.
+        prune: remove the facts of files and folders that are out of reach.
+        dry_run: only work out the change.
     """
+    items = [corpus] if isinstance(corpus, str | Path) else list(corpus or ())
+    if corpus is not None and not items:
+        raise DrFactError("Found no fact in the corpus. Expected files with text, or facts.")
+    if dry_run:
+        return _Addition(Index(index), items, replace, strict, prune).change
     with _changing(index) as (draft, old):
-        origins, split = Origins(old.facts, Path(index)), Recipe.of(old).settings["split"]
-        reading = read_corpus(corpus, split=split, rename=partial(origins.rename, split=split))
-        layout = origins.layout()
-        vanished = origins.vanished(reading)
-        if not vanished and not reading.facts:
+        plan = _Addition(old, items, replace, strict, prune)
+        _publish(draft, old, plan.layout, plan.new, plan.ledger, known_fields(old, plan.reading))
+        return plan.change
+
+
+class _Addition:
+    """What an `add` would do. In its `layout`, the `new` facts are numbered after the old."""
+
+    def __init__(self, old: Index, items: Corpus, replace: bool, strict: bool, prune: bool) -> None:
+        self._old, self.layout, self.new = old.facts, old.facts.layout(), list[Fact]()
+        before, items = dict(self.layout), list(items)  # type: ignore[arg-type]
+        has_files = not items or not all(isinstance(item, Fact | Passage) for item in items)
+        known = old.ledger if has_files else Ledger()
+
+        def indexed(name: str) -> set[str]:
+            return {" ".join(old.facts.texts[row].split()) for row in before.get(name, _NONE)}
+
+        split = old.stored.settings["split"]
+        self.reading = reading = read_changes(
+            items, known, indexed, split=split, strict=strict, prune=prune
+        )
+        survey = reading.survey
+        self.ledger = survey.ledger if has_files else deepcopy(old.ledger)
+        _report_missing(reading, strict)
+        given = (name for name, path in survey.present.items() if name in self.ledger.files)
+        if items and not survey.gone and not reading.facts and not any(given):
             reading.require_facts()
-        for name in vanished:
-            del layout[name]
-        earlier = _settle_ids(old.facts, reading, layout, replace)
-        new: list[Fact] = []
+        for name in survey.gone:
+            self.layout.pop(name, None)
+        own = self._settle_ids(known, replace)
         for name, facts in reading.facts.items():
             if name:
-                layout[name] = _matched(old.facts, layout.get(name, _NONE), facts, new)
+                self.layout[name] = _matched(old.facts, before.get(name, _NONE), facts, self.new)
             else:
-                rows = _matched(old.facts, earlier, facts, new)
-                layout[""] = _merged(layout.get("", _NONE), earlier, rows, len(old.facts))
-        files = old.facts.files | located(reading, Path(index))
-        layout = _in_order(layout, reading, old.facts.files)
-        return Change(*_publish(draft, old, layout, new, files), reading.skipped)
+                rows = _matched(old.facts, own, facts, self.new)
+                self.layout[""] = _merged(self.layout.get("", _NONE), own, rows, len(old.facts))
+        self.layout = _in_order(self.layout, survey.present, before)
+        removed = len(old.facts) + len(self.new) - sum(map(len, self.layout.values()))
+        files = self._changed_files(before)
+        self.change = Change(len(self.new), removed, reading.skipped, reading.left_out, files)
+
+    def _settle_ids(self, known: Ledger, replace: bool) -> np.ndarray:
+        """Deal with ids that the index has under another file. Returns the rows, from Python, that
+        new ones from it replace."""
+        old, reading, survey = self._old, self.reading, self.reading.survey
+        incoming = {name: meanings_of(facts) for name, facts in reading.facts.items()}
+        keys = {key for meanings in incoming.values() for key in meanings}
+        rows = sorted({*old.ids.rows_of(keys), *old.passages.rows_of(keys)})
+        holders: dict[str, list[int]] = {}
+        for row in rows:
+            if (name := old.files[old.origins[row]]) in self.layout and not (
+                name and name in incoming
+            ):
+                holders.setdefault(name, []).append(row)
+        mine = incoming.get("", {})
+        own = [
+            row for row in holders.get("", ()) if old.ids[row] in mine or old.passages[row] in mine
+        ]
+        holders[""] = sorted({*holders.get("", ())} - {*own})
+        taken: Meanings = {}
+        for holder, rows in holders.items():
+            if replace:
+                self.ledger.drop(holder, [old.texts[row] for row in rows])
+                self.layout[holder] = np.setdiff1d(self.layout.get(holder, _NONE), rows).astype(
+                    np.int32
+                )
+            else:
+                taken |= meanings_of(old[row] for row in rows)
+        for name, meanings in incoming.items():
+            entry = self.ledger.files.get(name)
+            # Tables number their own rows, and so may the files that turn up in a folder.
+            apart = entry and (
+                entry.qualified or (name not in known.files and entry.path not in survey.named)
+            )
+            for key in () if apart else clashes(meanings, taken):
+                if not name or reading.facts[name][0].form != "row":
+                    raise DrFactError(
+                        f"The id {key!r} already names {taken[key][0][:60]!r}. Pass --replace to "
+                        "put the new text in its place, or give it another id."
+                    )
+        reading.settle_ids(taken)
+        return np.array(own, np.int32)
+
+    def _changed_files(self, before: Layout) -> dict[str, str]:
+        survey = self.reading.survey
+        moved = {new: old for new, old in survey.moved.items() if new != old}
+        files = dict.fromkeys(sorted({*survey.gone} - {*survey.moved.values()}), "gone")
+        for name, rows in self.layout.items():
+            if name and not np.array_equal(rows, before.get(name, _NONE)):
+                files[name] = "changed" if name in before else "new"
+            else:
+                files.pop(name, None)
+        files |= {new: f"moved from {old}" for new, old in moved.items()}
+        return files | dict.fromkeys(survey.missing, "missing")
+
+
+def _report_missing(reading: Reading, strict: bool) -> None:
+    """It is an error if they belong in a folder that was named."""
+    survey = reading.survey
+    paths = [survey.ledger.files[name].path for name in survey.missing]
+    roots = {next(around(path, survey.ledger.roots), path) for path in paths}
+    if not paths:
+        return
+    message = (
+        f"{len(paths):,} known file(s) are gone from {some_of(sorted(map(shown, roots)))}, as when "
+        "a disk is not mounted. Their facts are kept. If they have moved, add their new place. To "
+        "remove them, run `drfact add --prune`."
+    )
+    if strict or {root.resolve() for root in roots} & {path.resolve() for path in survey.named}:
+        raise DrFactError(message)
+    log.warning("%s", message)
 
 
 def remove_from_index(
     index: str | Path, *, ids: str | Iterable[str] = (), sources: str | Iterable[str] = ()
 ) -> Change:
-    """Remove facts or passages by id, and all facts of some sources. Their text leaves the disk.
+    """Remove facts or passages by id, and all facts of some sources. Their text leaves the disk,
+    and no `add` brings it back unless it names their file, or the folder that was removed.
 
     A source is a fact's `source`, or the name or path of a file or folder that was indexed.
     Nothing is removed unless each id and source is found, or this repeats the last removal.
@@ -80,16 +189,12 @@ def remove_from_index(
     if not ids and not sources:
         raise DrFactError("Expected something to remove. Pass --id or --source.")
     with _changing(index) as (draft, old):
-        origins, wanted = Origins(old.facts, Path(index)), set(ids)
-        gone, found = np.zeros(len(old.facts), bool), set()
-        for column in (old.facts.ids, old.facts.passages) if ids else ():
-            rows = column.rows_of(wanted)
-            gone[rows] = True
-            found |= {column[row] for row in rows}
+        facts, ledger = old.facts, deepcopy(old.ledger)
+        gone, found = np.zeros(len(facts), bool), facts.named(set(ids))
+        gone[[row for rows in found.values() for row in rows]] = True
         unknown = [f"the id {key!r}" for key in ids if key not in found]
         for source in sources:
-            mask = old.fields.matching("source", (source,))
-            mask = mask if mask.any() else origins.under(source)
+            mask = facts_from(source, old, ledger)
             unknown += [f"the source {source!r}"] * (not mask.any())
             gone |= mask
         if unknown and (gone.any() or not draft.has_begun([ids, sources])):
@@ -98,47 +203,23 @@ def remove_from_index(
                 "`drfact search --json` shows ids and sources."
             )
         draft.begin([ids, sources])
-        layout = {name: rows[~gone[rows]] for name, rows in origins.layout().items()}
-        return Change(*_publish(draft, old, layout, [], old.facts.files), {})
+        renumbered, borrowers = np.arange(len(facts), dtype=np.int32), facts.borrowers(gone)
+        renumbered[borrowers] = len(facts) + np.arange(len(borrowers))
+        layout = {}
+        for name, rows in facts.layout().items():
+            layout[name] = renumbered[rows[~gone[rows]]]
+            if name in ledger.files and len(layout[name]) < len(rows):
+                ledger.drop(name, [facts.texts[row] for row in rows[gone[rows]]])
+        untitled = [without_title(facts[row]) for row in borrowers]
+        _publish(draft, old, layout, untitled, ledger, known_fields(old))
+        return Change(0, int(gone.sum()), {})
 
 
 def compact_index(index: str | Path) -> None:
     """Refresh the concepts and statistics, which gives what a new build of the same facts gives."""
     with _changing(index) as (draft, old):
+        write_ledger(draft, old.ledger)
         write_index(draft, old.facts, Recipe.of(old), old)
-
-
-def _settle_ids(old: Facts, reading: Reading, layout: Layout, replace: bool) -> np.ndarray:
-    """Deal with ids that the index has under another file: a repeat is dropped from `reading`, and
-    what is replaced from `layout`. Returns the rows, from Python, that new ones from it replace."""
-    incoming = {f.passage or f.id: name for name, facts in reading.facts.items() for f in facts}
-    incoming |= {f.id: name for name, facts in reading.facts.items() for f in facts}
-    names, own, clashes = list(old.files), [], defaultdict(list)
-    for row in sorted({*old.ids.rows_of(incoming), *old.passages.rows_of(incoming)}):
-        key = passage if (passage := old.passages[row]) and passage in incoming else old.ids[row]
-        if (name := names[old.origins[row]]) in layout:
-            if name == "" == incoming[key]:
-                own.append(row)
-            elif not name or name not in reading.facts:
-                clashes[key].append(row)
-    texts = defaultdict(list)
-    for fact in (fact for facts in reading.facts.values() for fact in facts) if clashes else ():
-        texts[fact.passage or fact.id].append(fact.text)
-    repeats = {key for key, rows in clashes.items() if texts[key] == [old.texts[r] for r in rows]}
-    for key, rows in clashes.items():
-        if not replace and key not in repeats:
-            raise DrFactError(
-                f"The id {key!r} already names {old.texts[rows[0]][:60]!r}, from "
-                f"{names[old.origins[rows[0]]] or 'another call'}. Pass --replace to put the new "
-                "text in its place, or give it another id."
-            )
-    if replace:
-        gone = [row for rows in clashes.values() for row in rows]
-        layout.update({name: rows[~np.isin(rows, gone)] for name, rows in layout.items()})
-    elif repeats:
-        for facts in reading.facts.values():
-            facts[:] = [fact for fact in facts if (fact.passage or fact.id) not in repeats]
-    return np.array(own, np.int32)
 
 
 def _matched(old: Facts, rows: np.ndarray, facts: list[Fact], new: list[Fact]) -> np.ndarray:
@@ -160,33 +241,36 @@ def _merged(own: np.ndarray, earlier: np.ndarray, rows: np.ndarray, count: int) 
     return np.concatenate([own[~np.isin(own, earlier)], rows])
 
 
-def _in_order(layout: Layout, reading: Reading, known: Collection[str]) -> Layout:
-    """Put a new file next to the known one that it was read beside, as a new build would."""
-    places = {name: (at, 0) for at, name in enumerate(layout)}
-    anchors = [name for name in reading.paths if name in known]
-    anchor, step = (places[anchors[0]][0], -len(reading.paths)) if anchors else (len(layout), 0)
-    for name in reading.paths:
-        anchor, step = (places[name][0], 0) if name in known else (anchor, step + 1)
+def _in_order(layout: Layout, present: Collection[str], known: Collection[str]) -> Layout:
+    """Put a new file next to the known one that it was found beside, as a new build would."""
+    before = {name: at for at, name in enumerate(known)}
+    places = {name: (before.get(name, len(before) + 1), 0) for name in layout}
+    names = [name for name in present if name in layout]
+    anchors = [name for name in names if name in before]
+    anchor, step = (before[anchors[0]], -len(names)) if anchors else (len(before), 0)
+    for name in names:
+        anchor, step = (before[name], 0) if name in before else (anchor, step + 1)
         places[name] = (anchor, step)
     return {name: layout[name] for name in sorted(layout, key=places.__getitem__)}
 
 
 def _publish(
-    draft: Draft, old: Index, layout: Layout, new: list[Fact], files: Files
-) -> tuple[int, int]:
-    """Returns how many facts came and went."""
+    draft: Draft, old: Index, layout: Layout, new: list[Fact], ledger: Ledger, fields: list[str]
+) -> None:
     layout, count = {name: rows for name, rows in layout.items() if len(rows)}, len(old.facts)
     if not layout:
         raise DrFactError(
             f"That would leave {draft.folder} with no fact. Delete the folder instead."
         )
-    rows, files = np.concatenate(list(layout.values())), {name: files.get(name) for name in layout}
-    origins = np.repeat(np.arange(len(layout), dtype=np.int32), [*map(len, layout.values())])
-    added, removed = len(new), count + len(new) - len(rows)
-    if not added and not removed and files == old.facts.files and (np.diff(rows) > 0).all():
-        draft.drop_all_but(old.stored.parts)  # A run may have been killed just before that.
-        return 0, 0
-    facts = old.facts.spliced(Facts.of({"": new}, {}), rows, origins, files)
+    rows, is_current = np.concatenate(list(layout.values())), old.stored.version == FORMAT
+    removed = count + len(new) - len(rows)
+    if is_current and list(layout) == old.facts.files and np.array_equal(rows, np.arange(count)):
+        write_ledger(draft, ledger)
+        for name in old.stored.parts.keys() - {"sources"}:
+            draft.keep(old.stored, name)
+        draft.publish(old.stored.settings)
+        return
+    facts = old.facts.spliced(Facts.of({"": new}), layout)
     if old.space != old.encoder_fingerprint and not np.isin(facts.hashes, old.facts.hashes).all():
         raise DrFactError(
             f"{draft.folder} was built from --vectors that its encoder cannot make. "
@@ -197,10 +281,12 @@ def _publish(
     rows[rows < np.maximum.accumulate(rows)] = -1
     changed = old.stored.settings.get("changed", 0) + removed + int(np.count_nonzero(rows < 0))
     small = is_exact(min(count, len(facts)), old.vectors.shape[1])
-    special = old.stored.version < FORMAT or old.mention_vectors is not None
+    special = not is_current or old.mention_vectors is not None
+    how = Recipe.of(old)
+    how.settings["fields"] = fields
+    write_ledger(draft, ledger)
     if small or special or changed > MAX_DRIFT * len(facts):
-        write_index(draft, facts, Recipe.of(old), old)
+        write_index(draft, facts, how, old)
     else:
         counts = splice_index(draft, old, facts, rows)
-        draft.publish(old.stored.settings | counts | {"changed": changed})
-    return added, removed
+        draft.publish(how.settings | counts | {"changed": changed})

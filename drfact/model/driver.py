@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from drfact.index.arrays import Ragged, gather_rows, splits_of
+from drfact.index.followers import only
 from drfact.index.heap import largest
 from drfact.index.index import Index
 from drfact.model.backends import Backend, Tensor
@@ -182,14 +183,13 @@ class Driver(ABC):
 
     def followers(self, ids: np.ndarray) -> Ragged:
         """One row for each of `ids`, flattened: the model's added links, then those of S."""
-        rows = self.backend.followers(ids.ravel())
+        rows = self.index.visible_followers.of(ids.ravel(), self.backend.followers(ids.ravel()))
         if self._added is not None:
             added = gather_rows(self._added, ids.ravel())
             values = np.insert(rows.values, rows.row_splits[added.row_ids], added.values)
             rows = Ragged(values, rows.row_splits + added.row_splits)
-        if self.index.allowed is not None:
-            kept = self.index.allowed[rows.values]
-            rows = Ragged(rows.values[kept], splits_of(kept)[rows.row_splits])
+            if self.index.allowed is not None:
+                rows = only(rows, self.index.allowed[rows.values])
         return rows
 
     def over(self, view: Index) -> Self:

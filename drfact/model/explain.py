@@ -14,6 +14,7 @@ from drfact.model.driver import Trace, Walk
 from drfact.model.pairs import Pairs
 from drfact.model.tables import Tables
 from drfact.results import Answer, Chain, Step
+from drfact.text.passages import place_in
 
 
 def ranking(trace: Trace, row: int, top: int) -> np.ndarray:
@@ -202,4 +203,5 @@ def step_of(
     asked = tuple([mentions.names[c] for c in mentions.concepts.row(row).tolist() if c in phrases])
     source, _, page, line = facts.details_of(row)
     place = facts.titles[row], page, line
-    return Step(facts.ids[row], facts.texts[row], source, bridge, *place, weight, asked)
+    more = place_in(facts.files[facts.origins[row]], page, line), index.other_sources(row, source)
+    return Step(facts.ids[row], facts.texts[row], source, bridge, *place, weight, asked, *more)

@@ -4,16 +4,16 @@ A question with several parts needs a hit for each. So chains are taken one at a
 one taken lowers those that start on the same words, and those that branch from the same start.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
-from drfact.index.facts import Facts
 from drfact.index.index import Index
 from drfact.model.driver import Walk
 from drfact.model.explain import chains_of
 from drfact.model.tables import Tables
 from drfact.results import Hit, Step
+from drfact.text.passages import place_in
 
 REPEATED_WORDS = 4.0  # Off a log-weight, for the whole of a question's wording.
 BRANCH = 0.7  # Likewise, for each hit already reached from the same start.
@@ -23,8 +23,8 @@ DEPTH = 4.0  # And for each fact after a chain's second, since each link may be 
 def hits(
     index: Index, tables: Tables, walk: Walk, row: int, top: int, passages: bool = False
 ) -> list[Hit]:
-    """Each fact, or each passage, once."""
-    chosen = list(choose_hits(index.facts, walk, row, top, passages))[:top]
+    """Each fact, or each passage, once. So is a text that stands in several places."""
+    chosen = list(choose_hits(index, walk, row, top, passages))[:top]
     chains = chains_of(index, tables, walk, row, np.array([c[0] for c in chosen], np.int32))
     return [
         _hit(index, fact, score, chain[:length], passages)
@@ -33,10 +33,10 @@ def hits(
 
 
 def choose_hits(
-    facts: Facts, walk: Walk, row: int, top: int, passages: bool
+    index: Index, walk: Walk, row: int, top: int, passages: bool
 ) -> Iterator[tuple[int, int, int, float]]:
     """Each hit's path, its place in that chain from 1, its fact and its score."""
-    chains, first = walk.chains[row], walk.beams[0]
+    facts, chains, first = index.facts, walk.chains[row], walk.beams[0]
     lengths = (chains >= 0).sum(axis=1)
     weights = np.concatenate([np.asarray(beam.log_weights)[row] for beam in walk.beams])
     weights = np.where(lengths > 0, weights - np.logaddexp.reduce(weights), -np.inf)
@@ -53,12 +53,12 @@ def choose_hits(
     if first.covered is not None:
         words = first.covered[row, places] * np.asarray(walk.question["weights"])[row]
     opened = np.zeros(len(chains), bool)
-    seen: set[str | int] = set()
+    seen: set[Hashable] = set()
     while len(seen) < top and (weight := weights[path := int(weights.argmax())]) > -np.inf:
         weights[path], same, branches = -np.inf, groups == groups[path], 0
         for length, fact in enumerate(chains[path, : lengths[path]][::-1].tolist(), 1):
             passage = facts.passages[fact] or fact
-            if (key := passage if passages else fact) not in seen:
+            if (key := _text_key(index, fact, passages)) not in seen:
                 seen.add(key)
                 branches += passage != unit[starts[path]]
                 yield path, length, fact, float(np.exp(weight))
@@ -71,12 +71,20 @@ def choose_hits(
                 words[:, taken] = 0
 
 
+def _text_key(index: Index, row: int, passage: bool) -> Hashable:
+    """Equal for the facts of one hit, and for hits that would show the same text."""
+    originals = index.repeats.originals
+    if originals[row] < 0 and not passage:
+        return row
+    rows = index.shown_with(row) if passage else [row]
+    return tuple([own if originals[own] < 0 else int(originals[own]) for own in rows])
+
+
 def _hit(index: Index, row: int, score: float, chain: tuple[Step, ...], passage: bool) -> Hit:
-    """A passage is given without the facts that a filter hides."""
-    facts, allowed = index.facts, index.allowed
-    rows = (
-        [r for r in facts.passage_rows(row) if allowed is None or allowed[r]] if passage else [row]
-    )
-    fact, text = facts[rows[0]], " ".join(facts.texts[at] for at in rows)
+    facts, rows = index.facts, index.shown_with(row) if passage else [row]
+    fact, text = facts[rows[0]], facts.joined(rows) if passage else facts.texts[row]
     details = fact.source, fact.title, fact.page, fact.line, fact.metadata
-    return Hit((passage and fact.passage) or fact.id, text, score, chain, *details)
+    place = place_in(facts.files[facts.origins[row]], fact.page, fact.line)
+    first, *others = (index.other_sources(own, fact.source) for own in rows)
+    sources = tuple(sorted(set(first).intersection(*others))) if first else ()
+    return Hit((passage and fact.passage) or fact.id, text, score, chain, *details, place, sources)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from drfact.index.repeats import without_copies
 from drfact.model import ABSENT
 from drfact.model.backends import Tensor
 from drfact.model.beams import advanced
@@ -50,10 +51,14 @@ class DefaultDriver(Driver):
 
     def start(self, question: Question, asked: Asked) -> Beam:
         index, config = self.index, self.config
-        dense = index.search(np.asarray(question["vector"]), config.dense_facts)
-        lexical, _ = index.bm25.search(asked.terms, config.lexical_facts)
+        vectors, search = np.asarray(question["vector"]), index.repeats.search
+        dense = search(lambda rows, k: index.search(vectors[rows], k), config.dense_facts)
+        lexical = search(
+            lambda rows, k: index.bm25.search(asked.terms[rows], k)[0], config.lexical_facts
+        )
         ids = distinct(np.concatenate([dense, lexical], axis=1), asked.hidden)
         matches, features, prior = describe_facts(self.tables, asked, ids)
+        ids = without_copies(index.repeats.originals, ids, matches, np.zeros_like(ids))
         weights = self.backend.run(
             "start",
             **_only(question, "vector", "context", "weights", "keys"),
@@ -76,6 +81,8 @@ class DefaultDriver(Driver):
         matches, fact_features, _ = describe_facts(self.tables, asked, flat)
         matches = matches.reshape(*ids.shape, -1)
         bridges, link_features, prior = describe_links(self.tables, asked.concepts, sources, ids)
+        by_source = (a.reshape(-1, *a.shape[2:]) for a in (ids, matches, bridges))
+        ids = without_copies(self.index.repeats.originals, *by_source).reshape(ids.shape)
         prior *= config.names * FADE ** (hop - 1)
         weights = backend.run(
             "follow",
@@ -93,7 +100,7 @@ class DefaultDriver(Driver):
 
         # Self-following: the heavy sources compete with the followers, as their own parents.
         staying = self.stays(sources, source_weights)
-        candidates = np.concatenate([flat, staying], axis=1)
+        candidates = np.concatenate([ids.reshape(flat.shape), staying], axis=1)
         weights = backend.join([weights, source_weights + (1 - mask_of(staying)) * ABSENT])
         kept = best(weights, config.beam)
         old = beam.chains, beam.covered, beam.bridges, beam.favour

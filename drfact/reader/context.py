@@ -12,6 +12,7 @@ import numpy as np
 from drfact.reader.facts import SELECTION_FEATURES, Candidates, section_of
 from drfact.reader.found import Found
 from drfact.reader.scorer import FeatureScorer
+from drfact.text.passages import on_one_line
 
 MOST_CHARACTERS = 1600  # Past the likeliest fact and its chain, which are always read.
 LEAST_CHANCE = 0.01  # Of holding the answer, for a fact of 150 characters that is worth reading.
@@ -105,6 +106,6 @@ def _laid_out(found: Found, rows: list[int]) -> tuple[str, list[Piece]]:
             add(gap, title[-_TITLE_CHARACTERS:], section[0], "title")
             gap = ": "
         for row in sorted(section):
-            add(gap, facts.texts[row][:_FACT_CHARACTERS], row, "text")
+            add(gap, on_one_line(facts.texts[row][:_FACT_CHARACTERS]), row, "text")
             gap = " " if text.endswith((".", "!", "?", ":")) else ". "
     return text, pieces

@@ -64,7 +64,7 @@ def candidate_facts(found: Found) -> Candidates | None:
     """None if the search found nothing."""
     facts, trace = found.index.facts, found.trace
     paths = _Paths(found)
-    chosen = list(choose_hits(facts, trace, 0, PASSAGES, passages=True))[:PASSAGES]
+    chosen = list(choose_hits(found.index, trace, 0, PASSAGES, passages=True))[:PASSAGES]
     if not chosen:
         return None
     hits: dict[Hashable, tuple[float, Any]] = {}

@@ -190,6 +190,9 @@ def _read(found: Found, text: str, span: Span, chance: float) -> Answer:
         for chain, part in list(span.chains.items())[: found.chains]
     )
     bounds = (span.place.start, span.place.end) if span.place.piece.kind == "text" else ()
+    if bounds and text == span.text:  # Code keeps its lines, and prose is not wrapped.
+        fact = found.index.facts[span.place.piece.fact]
+        text = fact.text[slice(*bounds)] if fact.form == "code" else " ".join(text.split())
     return Answer(text, chance, first.chain, first.share, tuple(others), *bounds)
 
 

@@ -1,20 +1,34 @@
 """Text, numbered lines and JSON records from a user's file, plain or gzipped."""
 
+import codecs
 import gzip
+import io
 import json
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
+
+import chardet
 
 from drfact.errors import DrFactError
+from drfact.progress import log
 
 MAX_LINE = 1_000_000
 MAX_TEXT = 200_000_000  # Bytes of a document that is read whole, once unpacked.
+MAX_RECORDS = 4_000_000_000  # And of a file that is read by lines.
 MAX_DEPTH = 100
 
+_PIECE = 4 * MAX_LINE + 4  # A piece with no line ending holds too long a line in any encoding.
+# Unicode, and the code pages of Windows that a few words tell apart. With more Latin ones to
+# choose from, a lone £ or ø is often misread.
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1252", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "cp949", "gb18030"),
+)
+_MARK_BAD_BYTES = "drfact-mark"  # As NUL, so that `require_text` can name their line.
+codecs.register_error(_MARK_BAD_BYTES, lambda error: ("\0", getattr(error, "end")))  # noqa: B009
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _JSON = json.JSONDecoder(parse_constant=lambda _: None)
 
@@ -24,52 +38,66 @@ def file_kind(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[TextIO]:
+def read_bytes(path: Path, *, by_lines: bool = False) -> bytes:
+    """A file's content, unpacked. One that is read `by_lines` may be larger, if they are short."""
     if not path.exists() or path.is_dir():
         found = "is a folder" if path.is_dir() else "does not exist"
         raise DrFactError(f"{path} {found}. Give the path of a file.")
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    require_size(path, path.stat().st_size, limit := MAX_RECORDS if by_lines else MAX_TEXT)
+    opener, pieces = gzip.open if path.suffix.lower() == ".gz" else open, list[bytes]()
     try:
-        with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as file:
-            yield file
+        with opener(path, "rb") as file:
+            while piece := file.read(_PIECE):
+                require_size(path, len(pieces) * _PIECE + len(piece), limit)
+                if by_lines and len(piece) == _PIECE and b"\n" not in piece and b"\r" not in piece:
+                    raise _too_long(path, 1 + sum(before.count(b"\n") for before in pieces))
+                pieces.append(piece)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise DrFactError(f"{path}: expected a whole gzip file ({error}). Copy it again.") from None
+    return b"".join(pieces)
+
+
+def encoding_of(data: bytes, path: Path) -> str:
+    found = chardet.detect(data, max_bytes=len(data) or 1, include_encodings=_ENCODINGS)["encoding"]
+    if found and not found.lower().startswith("utf") and not data.isascii():
+        log.warning(
+            "%s is read as %s. If its letters come out wrong, save it as UTF-8.", path, found
+        )
+    return found or "utf-8"
+
+
+def _opened(path: Path, *, by_lines: bool = False) -> io.TextIOWrapper:
+    data = read_bytes(path, by_lines=by_lines)
+    return io.TextIOWrapper(io.BytesIO(data), encoding_of(data, path), _MARK_BAD_BYTES)
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     """Yield each line that is not blank, with its number and without its line ending."""
-    with _opened(path) as file:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
-            require_text(line, f"{path}:{number}")
-            if len(line) > MAX_LINE:
-                raise DrFactError(
-                    f"{path}:{number}: the line has over {MAX_LINE:,} characters. "
-                    "Put one record on each line."
-                )
-            if line.strip():
-                yield number, line.rstrip("\n")
+    for number, line in enumerate(_opened(path, by_lines=True), 1):
+        require_text(line, f"{path}:{number}")
+        if len(line) > MAX_LINE:
+            raise _too_long(path, number)
+        if line.strip():
+            yield number, line.rstrip("\n")
+
+
+def _too_long(path: Path, line: int) -> DrFactError:
+    return DrFactError(
+        f"{path}:{line}: the line has over {MAX_LINE:,} characters. Put one record on each line."
+    )
 
 
 def read_text(path: Path) -> str:
     """A whole file, whose lines may have any length."""
-    with _opened(path) as file:
-        require_size(path, path.stat().st_size)
-        pieces: list[str] = []
-        while piece := file.read(MAX_LINE):
-            require_size(path, file.buffer.tell() if file.seekable() else len(pieces) * MAX_LINE)
-            pieces.append(piece)
-    text = "".join(pieces)
+    text = _opened(path).read()
     if bad := _NOT_TEXT.search(text):
         require_text(bad[0], f"{path}:{1 + text.count(chr(10), 0, bad.start())}")
     return text
 
 
-def require_size(path: Path, size: int) -> None:
-    if size > MAX_TEXT:
-        raise DrFactError(
-            f"{path}: expected at most {MAX_TEXT:,} bytes, unpacked. Split it, or use JSONL."
-        )
+def require_size(path: Path, size: int, limit: int) -> None:
+    if size > limit:
+        raise DrFactError(f"{path}: expected at most {limit:,} bytes, unpacked. Split it.")
 
 
 def require_text(text: str, where: str) -> None:

@@ -1,13 +1,16 @@
 """Passages, and the one-sentence facts that they become."""
 
 import re
-import textwrap
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import sentencex
 
+from drfact.text.lines import file_kind
 from drfact.text.words import FUNCTION_WORDS
 
 MAX_SENTENCE = 1000
@@ -15,7 +18,19 @@ MAX_SENTENCE = 1000
 _SUBJECT = re.compile(r"(.{2,100}?)\s*(?:\(|, |,? (?:is|was|are|were)\b)")
 _REFERS_BACK = re.compile(r"^The\b|\b(?:[Ss]?[Hh]e|[Hh]is|[Hh]er|Its?|its|[Tt]hey|[Tt]heir)\b")
 _ASIDE = re.compile(r"\s*\([^()]*\)\s*$")
-_WRAP = re.compile(r"\r?\n(?=[ \t]*[a-z])")
+# The line breaks that do not end a sentence, for each form of text that has sentences.
+_WRAPS = {
+    "prose": re.compile(r"\r?\n(?=[ \t]*[a-z])"),
+    "lines": re.compile(r"(?<!\n)\n(?!\n)"),
+}
+_UNITS = {  # What `page` and `line` count.
+    **dict.fromkeys((".docx", ".docm", ".odt", ".odp", ".rtf", ".eml"), ("", "paragraph")),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), ("", "entry")),
+    **dict.fromkeys((".pptx", ".pptm"), ("slide", "paragraph")),
+    ".epub": ("part", "paragraph"),
+    ".ipynb": ("cell", "line"),
+}
+_CUTS = ("\n\n", "\n", "; ", ". ", " ")  # Where to cut what is too long, best first.
 _MAY_SPLIT = re.compile(r"[^\w ,'-].")
 
 
@@ -26,7 +41,12 @@ class Fact:
     Attributes:
         title: its context. It is indexed with the text, and the fact counts as being about it.
         passage: the id of the passage that it is part of, if that has several facts.
-        page, line: its place in its file, counted from 1, where that is known.
+        page, line: its place in its file, counted from 1, where that is known. See
+            `place_in` for what they count in each kind of file.
+        gap: what stands between it and the fact before it in its passage, such as a line break
+            and a bullet.
+        form: "prose", "row" or "code".
+        borrows: whether its title was taken from the first sentence of its paragraph.
     """
 
     id: str
@@ -37,6 +57,9 @@ class Fact:
     passage: str = ""
     page: int | None = None
     line: int | None = None
+    gap: str = ""
+    form: str = "prose"
+    borrows: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,8 +67,8 @@ class Passage:
     """Text of any length. Its fields are those of the facts that it becomes.
 
     Attributes:
-        form: "prose"; "lines", prose whose line breaks are those of its file; or "row", which is
-            one fact whatever its punctuation.
+        form: "prose"; "lines", prose whose line breaks are those of its file; or "row" or "code",
+            which is one fact whatever its punctuation.
     """
 
     id: str
@@ -63,6 +86,11 @@ def with_title(title: str, text: str) -> str:
     return text if text.startswith(title) else f"{title}: {text}"
 
 
+def without_title(fact: Fact) -> Fact:
+    """For when the fact that lent it is removed."""
+    return replace(fact, title="", borrows=False)
+
+
 def subjects(title: str) -> list[str]:
     """The names that a title gives: "Billing: Refunds (draft)" gives three."""
     parts = [_ASIDE.sub("", part) for part in (title, *title.split(": "))]
@@ -70,56 +98,93 @@ def subjects(title: str) -> list[str]:
 
 
 def facts_of(passage: Passage, *, split: bool = True) -> list[Fact]:
-    """A passage of one sentence keeps its id. Those of a longer one get #1, #2 and so on."""
-    found = list(_sentences(passage)) if split else [(0, passage.text.strip())]
-    several = len(found) > 1
-    subject = _subject(found[0][1]) if several and not passage.title else ""
-    return [
-        Fact(
-            f"{passage.id}#{number}" if several else passage.id,
-            *(text, passage.source, passage.metadata),
-            passage.title or (subject if number == 1 or _is_about(text, subject) else ""),
-            passage.id if several else "",
-            passage.page,
-            passage.line and passage.line + below,
+    """Spans of the text. If there is one it keeps the id, and else they get #1, #2 and so on."""
+    text, titled = passage.text, passage.title or passage.form not in _WRAPS
+    spans = list(_spans(text, passage.form)) if split else [_stripped(text, 0, len(text))]
+    several, facts, before, line = len(spans) > 1, [], 0, passage.line
+    subject = subject_of(on_one_line(text[slice(*spans[0])])) if several and not titled else ""
+    for number, (start, end) in enumerate(spans, 1):
+        own, gap = text[start:end], text[before:start]
+        about = subject if number == 1 or _is_about(own, subject) else ""
+        below = passage.form in ("lines", "code")
+        line = line and line + below * gap.count("\n")
+        facts.append(
+            Fact(
+                f"{passage.id}#{number}" if several else passage.id,
+                *(own, passage.source, passage.metadata, passage.title or about),
+                *(passage.id if several else "", passage.page, line),
+                gap=gap,
+                form="prose" if passage.form in _WRAPS else passage.form,
+                borrows=bool(about) and number > 1,
+            )
         )
-        for number, (below, text) in enumerate(found, 1)
-    ]
+        before, line = end, line and line + below * own.count("\n")
+    return facts
 
 
-def _sentences(passage: Passage) -> Iterator[tuple[int, str]]:
-    """Each sentence, after how many lines below the passage's first it starts."""
-    text, wrapped = passage.text, passage.form == "lines"
-    flat = text.replace("\n", " ") if wrapped else _WRAP.sub(" ", text)
-    whole = passage.form == "row" or not _MAY_SPLIT.search(flat)
-    at, below = 0, 0
-    for piece in [flat] if whole else _segments(flat):
-        if not (piece := piece.strip()):
-            continue
-        start = max(flat.find(piece, at), at)
-        below, at = below + wrapped * text.count("\n", at, start), start
-        if len(piece) > MAX_SENTENCE:
-            yield from ((below, part) for part in textwrap.wrap(piece, MAX_SENTENCE))
-        else:
-            yield below, " ".join(piece.split()) if wrapped else piece
+@lru_cache(4096)
+def place_in(name: str, page: int | None, line: int | None) -> str:
+    """A fact's place in words, which depend on the kind of its file."""
+    units = _UNITS.get(file_kind(Path(name)), ("page", "line"))
+    return ", ".join(f"{unit} {at}" for unit, at in zip(units, (page, line), strict=True) if at)
+
+
+def paragraph_of(fact_id: str) -> str:
+    """The id that a fact of a passage had before it got its #1, #2 and so on."""
+    stem, _, number = fact_id.rpartition("#")
+    return stem if stem and number.isdecimal() else fact_id
+
+
+def on_one_line(text: str) -> str:
+    """With spaces for its line breaks and tabs, so that every character keeps its place."""
+    return text.replace("\n", " ").replace("\r", " ").replace("\t", " ")
+
+
+def _spans(text: str, form: str) -> Iterator[tuple[int, int]]:
+    """Where each fact starts and ends. Only white space lies between them."""
+    ends = [len(text)]
+    if form in _WRAPS:
+        flat = _WRAPS[form].sub(lambda match: " " * len(match[0]), text)
+        ends = _sentence_ends(flat) if _MAY_SPLIT.search(flat) else ends
+    for start, end in pairwise([0, *ends]):
+        start, end = _stripped(text, start, end)
+        while end - start > MAX_SENTENCE:
+            limit = start + MAX_SENTENCE
+            cuts = (text.rfind(mark, start + MAX_SENTENCE // 3, limit) + 1 for mark in _CUTS)
+            cut = next(filter(None, cuts), limit)
+            yield _stripped(text, start, cut)
+            start = _stripped(text, cut, end)[0]
+        if start < end:
+            yield start, end
+
+
+def _stripped(text: str, start: int, end: int) -> tuple[int, int]:
+    while start < end and text[start].isspace():
+        start += 1
+    while start < end and text[end - 1].isspace():
+        end -= 1
+    return start, end
 
 
 def first_sentence(text: str) -> str:
-    return "".join(_segments(text)[:1]).strip()
+    return text[: _sentence_ends(text)[0]].strip()
 
 
-def _segments(text: str) -> list[str]:
-    """What follows a full stop and has no word, such as a closing mark, stays with its sentence."""
-    pieces: list[str] = []
-    for piece in sentencex.segment("en", text):
-        if pieces and not any(map(str.isalnum, piece)):
-            pieces[-1] += piece
-        else:
-            pieces.append(piece)
-    return pieces
+def _sentence_ends(text: str) -> list[int]:
+    """A closing mark stays with its sentence, and a stop inside a word, as in a.B, ends none."""
+    starts, at = [], 0
+    for piece in map(str.strip, sentencex.segment("en", text)):
+        start = text.find(piece, at, at + len(piece) + MAX_SENTENCE)
+        if start < 0:
+            continue
+        inside = text[start - 1 : start] in (".", "?", "!")
+        if at and not inside and any(map(str.isalnum, piece)):
+            starts.append(start)
+        at = start + len(piece)
+    return [*starts, len(text)]
 
 
-def _subject(sentence: str) -> str:
+def subject_of(sentence: str) -> str:
     """What a passage with no title opens by describing, as in "Ada Byron (1815) was ..."."""
     match = _SUBJECT.match(sentence)
     words = match[1].split() if match else []

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ TEXT_FIELDS = (
 RECORD_KINDS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
 
 _TABLES = (".csv", ".tsv", ".parquet")
+_SURE = ("text", "generic sentence", "generic_sentence", "sentence", "paragraph_text")
+_SAMPLE = 100
 
 Records = Iterator[tuple[int, dict[str, Any]]]
 
@@ -62,18 +65,55 @@ def _parquet(path: Path) -> Iterator[dict[str, Any]]:
     try:
         with path.open("rb") as file:
             for batch in parquet.ParquetFile(file).iter_batches(4096):
-                for record in batch.to_pylist():
-                    yield parse_json(json.dumps(record, default=str), path)
+                fields = [field.with_type(_in_python(field.type)) for field in batch.schema]
+                for record in batch.cast(pyarrow.schema(fields), safe=False).to_pylist():
+                    yield parse_json(json.dumps(record, default=_as_text), path)
     except pyarrow.ArrowException as error:
         raise DrFactError(f"{path}: expected a Parquet file ({error}). Save it again.") from None
 
 
+def _in_python(kind: Any) -> Any:
+    """The same type of Arrow's, with microseconds for the nanoseconds that Python lacks."""
+    import pyarrow
+
+    if pyarrow.types.is_struct(kind):
+        return pyarrow.struct([field.with_type(_in_python(field.type)) for field in kind])
+    if pyarrow.types.is_list(kind) or pyarrow.types.is_large_list(kind):
+        return pyarrow.large_list(_in_python(kind.value_type))
+    if getattr(kind, "unit", "") != "ns":
+        return kind
+    if pyarrow.types.is_timestamp(kind):
+        return pyarrow.timestamp("us", kind.tz)
+    return pyarrow.duration("us") if pyarrow.types.is_duration(kind) else pyarrow.time64("us")
+
+
+def _as_text(value: object) -> str | None:
+    """Bytes that are not text, such as an image's, are left out."""
+    try:
+        return value.decode() if isinstance(value, bytes) else str(value)
+    except UnicodeDecodeError:
+        return None
+
+
+def _holds_text(head: list[dict[str, Any]]) -> bool:
+    """Whether a table has a column of text. One of "Contents" such as 500 ml is none."""
+    key = field_name(head[0], *TEXT_FIELDS) if head else None
+    if key is None or key.strip().lower() in _SURE or len(head[0]) == 1:
+        return key is not None
+    cells = [str(record[key]) for record in head if record.get(key)]
+    wordy = sum(len(cell.split()) > 4 or len(cell) > 40 or cell[-1] in ".!?。" for cell in cells)
+    return 2 * wordy >= len(cells) > 0
+
+
 def record_passages(path: Path, name: str) -> Iterator[Passage]:
     """A table with no column of text gives a fact for each row."""
-    kind = file_kind(path)
-    for number, record in read_any_records(path, TEXT_FIELDS, any_header=True):
+    kind, records = file_kind(path), read_any_records(path, TEXT_FIELDS, any_header=True)
+    head = list(islice(records, _SAMPLE))
+    has_text = kind not in _TABLES or _holds_text([record for _, record in head])
+    ids: set[str] = set()
+    for number, record in chain(head, records):
         where = f"{path}:{number}"
-        key = field_name(record, *TEXT_FIELDS)
+        key = field_name(record, *TEXT_FIELDS) if has_text else None
         if key is None and kind not in _TABLES:
             raise DrFactError(
                 f'{where}: expected a "text" field, found {list(record)}. Rename the field '
@@ -83,6 +123,9 @@ def record_passages(path: Path, name: str) -> Iterator[Passage]:
         if not isinstance(text, str | None):
             raise DrFactError(f'{where}: expected "{key}" to be a string. Put it in quotes.')
         given = as_id(record.pop(field_name(record, "id", "_id") or "id", None), where)
+        if not has_text:  # A table's column of ids may refer to another table's rows.
+            given = "" if given in ids else given
+            ids.add(given)
         source = record.pop(field_name(record, "source") or "source", None)
         title = record.get(field_name(record, "title") or "title") if key else None
         if key == "context" and record.pop("mentions", None) is not None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
+from statistics import median_high
 
 from drfact.errors import DrFactError
 from drfact.text.lines import MAX_LINE, read_lines
@@ -15,6 +16,7 @@ MAX_COLUMNS, MAX_NAME = 2000, 1000  # A column's name is repeated for each row.
 
 _HEAD = 10  # Rows in which the header may be.
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?([eE]-?\d+)?")
+_YEAR = re.compile(r"(19|20)\d\d")
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 # GenericsKB's columns where it comes with no header, by their number.
 _HEADERLESS = {3: ["term", "text", "score"], 5: ["source", "term", "quantifier", "text", "score"]}
@@ -33,13 +35,13 @@ def read_table(
         tabs: whether this is TSV. A CSV's delimiter is the one that makes the best header.
         any_header: without such a name, take the first full row that looks like names.
     """
-    found = []
+    found, lines = [], list(read_lines(path))
     for delimiter in "\t" if tabs else _NAMES:
-        head = list(islice(_rows(path, delimiter, tabs, lenient=True), _HEAD))
+        head = list(islice(_rows(path, lines, delimiter, tabs, lenient=True), _HEAD))
         if header := _named(head, wanted, tabs) or (any_header and _plausible(head)):
             found.append((header[0], len(header[1]), delimiter, header))
     if not found:
-        if first := next(_rows(path, ",", tabs, lenient=True), None):
+        if first := next(_rows(path, lines, ",", tabs, lenient=True), None):
             kind = "tab-separated columns" if tabs else "columns"
             raise DrFactError(
                 f"{path}:{first[0]}: expected {kind} under a header that names them, such as "
@@ -52,7 +54,7 @@ def read_table(
         raise DrFactError(f"{path}: expected at most {MAX_NAME:,} characters in a column's name.")
     if len(set(filter(None, names))) < sum(map(bool, names)):
         raise DrFactError(f"{path}: two columns of {names} have one name. Rename one.")
-    for number, cells in islice(_rows(path, delimiter, tabs), skip, None):
+    for number, cells in islice(_rows(path, lines, delimiter, tabs), skip, None):
         if width == 1 and not tabs:  # The only column's commas separate nothing.
             cells = [f"{delimiter} ".join(_filled(cells))]
         if any(cells[width:]) or (tabs and len(cells) < width):
@@ -66,8 +68,8 @@ def read_table(
                 )
             )
         if cells[:width] != names:
-            padded = chain(cells, [""] * width)
-            yield number, {name: cell for name, cell in zip(names, padded, strict=False) if name}
+            padded = enumerate(zip(names, chain(cells, [""] * width), strict=False), 1)
+            yield number, {n or f"column {at}": cell for at, (n, cell) in padded if n or cell}
 
 
 def require_columns(count: int, where: str) -> None:
@@ -75,21 +77,23 @@ def require_columns(count: int, where: str) -> None:
         raise DrFactError(f"{where}: expected at most {MAX_COLUMNS:,} columns. Split the table.")
 
 
-def _rows(path: Path, delimiter: str, tabs: bool, *, lenient: bool = False) -> Iterator[Row]:
+def _rows(
+    path: Path, lines: list[tuple[int, str]], delimiter: str, tabs: bool, *, lenient: bool = False
+) -> Iterator[Row]:
     if tabs:  # GenericsKB leaves quotation marks bare, so only a wholly quoted cell is unquoted.
-        rows = ((n, list(map(_unquote, line.split("\t")))) for n, line in read_lines(path))
+        rows = ((n, list(map(_unquote, line.split("\t")))) for n, line in lines)
         yield from (row for row in rows if any(row[1]))
         return
     numbers: list[int] = []
 
-    def lines() -> Iterator[str]:
-        for number, line in read_lines(path):
+    def noted() -> Iterator[str]:
+        for number, line in lines:
             numbers.append(number)
             yield line + "\n"
 
     try:
         for cells in csv.reader(
-            lines(), delimiter=delimiter, strict=not lenient, skipinitialspace=True
+            noted(), delimiter=delimiter, strict=not lenient, skipinitialspace=True
         ):
             if any(cells := [cell.strip() for cell in cells]):
                 yield numbers[0], cells
@@ -120,11 +124,27 @@ def _named(head: list[Row], wanted: Collection[str], tabs: bool) -> Header | Non
 
 
 def _plausible(head: list[Row]) -> Header | None:
-    """The first of the fullest rows, if its cells are short and none is a number or a sentence."""
-    at = max(range(len(head)), key=lambda at: sum(map(bool, head[at][1])), default=None)
-    names = [] if at is None else _filled(head[at][1])
-    odd = (len(n.split()) > 6 or _NUMBER.fullmatch(n) or re.search(r" .*\.$", n) for n in names)
-    return None if at is None or len(names) < 2 or any(odd) else (False, names, at + 1)
+    """The first row that is over half as wide as most, if its cells look like names.
+
+    A narrower row that an empty line sets apart is a note above the table.
+    """
+    widths = [len(_filled(cells)) for _, cells in head]
+    usual = median_high([width for width in widths if width > 1] or [2])
+    for at, (line, cells) in enumerate(head):
+        apart = head[at + 1 :] and head[at + 1][0] > line + 1 and widths[at] < usual
+        if widths[at] > usual / 2 and sum(map(bool, cells)) + (not cells[0]) > 1 and not apart:
+            names = _filled(cells)
+            wordy = (len(name.split()) > 6 or re.search(r" .*\.$", name) for name in names)
+            return (False, names, at + 1) if may_be_names(names) and not any(wordy) else None
+    return None
+
+
+def may_be_names(cells: list[str]) -> bool:
+    """Whether a row may be a header: it has no number, but for years after its first cell."""
+    return not any(
+        _NUMBER.fullmatch(cell) and not (at and _YEAR.fullmatch(cell))
+        for at, cell in enumerate(cells)
+    )
 
 
 def _filled(cells: list[str]) -> list[str]:

@@ -13,6 +13,7 @@ from drfact.reader.comparison import find_comparison
 from drfact.reader.context import VERDICTS
 from drfact.reader.found import Found
 from drfact.text.linker import with_nesting
+from drfact.text.passages import paragraph_of
 from drfact.text.words import TOKEN
 
 
@@ -65,11 +66,7 @@ def lessons_of(engine: Engine, questions: Sequence[Question]) -> list[Lesson]:
 
 def rows_by_id(facts: Facts, ids: set[str]) -> dict[str, frozenset[int]]:
     """The rows of the facts and passages with these ids."""
-    found: dict[str, set[int]] = {}
-    for row, keys in enumerate(zip(facts.ids, facts.passages, strict=True) if ids else ()):
-        for key in ids.intersection(keys):
-            found.setdefault(key, set()).add(row)
-    return {key: frozenset(rows) for key, rows in found.items()}
+    return {key: frozenset(rows) for key, rows in facts.named(ids).items()}
 
 
 def near_misses(lessons: Sequence[Lesson], share: float, seed: int) -> list[Lesson]:
@@ -92,7 +89,8 @@ def _without_its_facts(lesson: Lesson) -> Lesson | None:
     ends = {*lesson.search().trace.chains[0, :, 0].tolist()} - {-1}
     for row in ends.union(*lesson.gold):
         if anywhere.places_in(facts.indexed(row), row):
-            rows.update(facts.passage_rows(row))
+            own = paragraph_of(facts.ids[row])
+            rows.update(r for r in facts.passage_rows(row) if paragraph_of(facts.ids[r]) == own)
     return replace(lesson, answers=(), gold=(), hidden=tuple(sorted(rows))) if rows else None
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from measure import DRFACT, Setup, run, seconds
 
-from drfact.text.corpus import read_corpus
+from drfact.sources.corpus import read_corpus
 
 
 def real_texts(corpus: list[Path]) -> list[str]:

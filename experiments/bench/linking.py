@@ -23,7 +23,7 @@ from drfact.index.mentions import (
     link_texts,
     write_mentions,
 )
-from drfact.text.corpus import read_vocabulary
+from drfact.sources.corpus import read_vocabulary
 from drfact.text.words import Lexicon
 
 BLOCK = 512

@@ -24,9 +24,10 @@ function marked(text, names) {
   return text.split(pattern).map((part, at) => (at % 2 ? element("mark", "", part) : part));
 }
 
-function citation({ id, source, page, line }) {
-  const place = page ? `, page ${page}` : line ? `, line ${line}` : "";
-  return element("small", "source", source ? source + place : id);
+function citation({ id, source, place, other_sources: others }) {
+  const more = others.length > 2 ? ` and ${others.length - 2} more` : "";
+  const also = others.length ? `; also in ${others.slice(0, 2).join(", ")}${more}` : "";
+  return element("small", "source", (source ? [source, place].filter(Boolean).join(", ") : id) + also);
 }
 
 export function passage(hit) {

@@ -1,0 +1,186 @@
+"""Blocks of AsciiDoc, read line by line."""
+
+import csv
+import re
+from collections.abc import Iterator
+from itertools import batched
+from pathlib import Path
+
+from drfact.documents.blocks import TERM, TITLE, Block, table_blocks
+from drfact.documents.scripts import raised
+from drfact.progress import log
+from drfact.text.lines import MAX_LINE, read_text
+from drfact.text.tables import MAX_COLUMNS, require_columns
+
+Line = tuple[int, str]
+
+_VERBATIM = re.compile(r"(-{4,}|\.{4,}|\+{4,}|/{4,}|[|,:]={3,})$|(```)")
+_NO_TEXT = re.compile(r"(?:={4,}|\*{4,}|_{4,}|--|\+|'{3,}|<{3,})$|//|(?:toc|image|video|audio)::")
+_ATTRIBUTE = re.compile(r":(!?[\w-]+!?):(?: +(.*))?$")
+_CONDITION = re.compile(r"(ifdef|ifndef|ifeval|endif)::([^\[]*)\[(.*)\]$")
+_HEADING = re.compile(r"(={1,6}|#{1,6}) +(\S.*?)(?: +=+)?$")
+_ITEM = re.compile(r"\s*(\*{1,5}|-|\.{1,5}|\d{1,3}\.|<\d{1,2}>) +(.*)")
+_TERM = re.compile(r"\s*(\S.{0,200}?)(?::{2,4}|;;)(?: +(.*))?$")
+_CELL = re.compile(
+    r"(?:(?<!\S)(\d{0,2})(?:\.(\d{1,2}))?([+*]))?(?:(?<![^\s+*])[<^>.adehlms]{1,4})?(?<!\\)\|"
+)
+_MARKUP = [  # Each keeps its last group that matched.
+    re.compile(pattern)
+    for pattern in (
+        r"\[\[[^\[\]]*\]\]|\(\(\([^()]*\)\)\)|\bimage:[^\s\[]+\[[^\[\]]*\]|(?m: \+$)",
+        r"\[\.?line-through\]#+[^#]*#+",
+        r"\b(?:link:|xref:|mailto:|(?=https?:))([^\s\[]+)\[(?:([^\[\]^]+)\^?)?\]",
+        r"\b(?:kbd|btn|pass|stem):\w*\[([^\[\]]*)\]",
+        r"<<([^,<>]+)(?:, *([^<>]+))?>>",
+        r"(\*\*|__|##)([^*_#]+)\1",
+        r"(?:\[\.[\w.-]+\])?(?<![\w*])([*_#+])(?=\S)((?:(?!\1).){1,500})(?<=\S)\1(?!\w)",
+        r"(?<=\w)~([^\s~]+)~",
+    )
+]
+_CODE = re.compile(r"`\+?([^`]+?)\+?`")
+_NOTE, _RAISED = re.compile(r"footnote:[\w-]*\[([^\[\]]*)\]"), re.compile(r"\^([^\s^]+)\^")
+
+
+def asciidoc_blocks(path: Path) -> Iterator[Block]:
+    return _Reader(path).blocks()
+
+
+class _Reader:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._values = {"nbsp": " ", "sp": " ", "empty": "", "plus": "+", "vbar": "|"}
+        self._lines = self._shown(read_text(path))
+
+    def _shown(self, text: str) -> Iterator[Line]:
+        """The lines that the document's conditions let through."""
+        shown: list[bool] = []
+        for number, line in enumerate(map(str.rstrip, text.split("\n")), 1):
+            if found := _CONDITION.match(line):
+                known = any(name in self._values for name in re.split("[,+]", found[2]))
+                holds = found[1] == "ifeval" or known == (found[1] == "ifdef")
+                if found[1] == "endif":
+                    del shown[-1:]
+                elif not found[3] or found[1] == "ifeval":
+                    shown.append(holds and all(shown[-1:]))
+                elif holds and all(shown[-1:]):
+                    yield number, found[3]
+            elif line.startswith("include::"):
+                log.warning(
+                    "%s:%d: the file that it includes is not read with it.", self._path, number
+                )
+            elif all(shown[-1:]):
+                yield number, line
+        yield 0, ""
+
+    def blocks(self) -> Iterator[Block]:
+        """`held` is the block that later lines may still add to, and `term` what it defines."""
+        held, style, term, count = Block(""), "", "", 0
+        more: list[str] = []
+        for number, line in self._lines:
+            fence, heading = _VERBATIM.match(line), _HEADING.match(line)
+            item, named = _ITEM.match(line), _TERM.match(line)
+            attribute, options = _ATTRIBUTE.match(line), re.fullmatch(r"\[.*\]", line)
+            silent = not line or _NO_TEXT.match(line) or attribute or options
+            if held.text and not (silent or fence or (held.form != "code" and (item or named))):
+                more.append(line)
+                continue
+            if held.text:
+                text = "\n".join([held.text, *more])
+                text = text if held.form == "code" else self._inline(text)
+                yield held._replace(text=f"{term}: {text}" if term else text)
+                yield from [Block("", level=TERM)] * bool(term)
+                held, more, style, term = Block(""), [], "", ""
+            if fence:
+                yield from self._fenced(fence[1] or fence[2], style)
+                style = ""
+            elif attribute:
+                self._values.pop(attribute[1].strip("!"), None)
+                self._values[attribute[1]] = self._filled(attribute[2] or "")
+            elif silent:
+                style += line if options else ""
+            elif heading:
+                yield Block(self._inline(heading[2]), line=number, level=TITLE + len(heading[1]))
+            elif item:
+                count = count + 1 if item[1][0] == "." else 0
+                bullet = f"{count}. " if count else "- " if item[1][0] in "*-" else f"{item[1]} "
+                held = Block(item[2], line=number, bullet=bullet)
+            elif named:
+                yield Block(term := self._inline(named[1]), line=number, level=TERM)
+                held = Block(named[2] or "", line=number)
+            elif re.match(r"\.[^\s.]", line):
+                yield Block(f"{self._inline(line[1:]).rstrip(':')}:", line=number)
+            elif not term and (line[0].isspace() or re.search(r"\[(?:source|literal)", style)):
+                held = Block(line, "code", number)
+            else:
+                held, count = Block(line.strip(), line=number), 0
+
+    def _fenced(self, fence: str, style: str) -> Iterator[Block]:
+        lines: list[Line] = []
+        for number, line in self._lines:
+            if line == fence:
+                break
+            lines.append((number, line))
+        if lines and fence[0] in "|,:":
+            rows = list(self._rows(lines, fence[0], style))
+            spaced = len(lines) > 1 and not lines[1][1]
+            yield from table_blocks(rows, headed=spaced or bool(re.search(r"(?<!no)header", style)))
+        elif lines and fence[0] != "/":
+            yield Block("\n".join(line for _, line in lines), "code", lines[0][0])
+
+    def _rows(self, lines: list[Line], kind: str, style: str) -> Iterator[tuple[int, list[str]]]:
+        """Cells fill the columns in turn, wherever the lines break."""
+        if kind != "|" or "format=csv" in style:
+            for number, line in lines:
+                yield number, next(csv.reader([line], delimiter=kind.replace("|", ",")), [])
+            return
+        before, *parts = _CELL.split("\n".join(text for _, text in lines))
+        cells: list[tuple[int, int, int, str]] = []
+        first_line = number = lines[0][0] + before.count("\n")
+        for width, down, sign, content in batched(parts, 4, strict=True):
+            cells.append((number, int(width or 1), int(down or 1) if sign == "+" else 1, content))
+            number += content.count("\n")
+        stated = re.search(r'cols="([^"]*)"|cols=([^,\]]*)', style)
+        columns = _column_count(stated[1] or stated[2] or "") if stated else 0
+        columns = columns or sum(wide for at, wide, _, _ in cells if at == first_line)
+        require_columns(columns, f"{self._path}:{first_line}")
+        rows: list[dict[int, str]] = [{}]
+        at, start = 0, 0
+        for number, wide, tall, content in cells:
+            start = start or number
+            column = next(c for c in range(MAX_COLUMNS + 200) if c not in rows[at])
+            rows += [{} for _ in range(at + tall + 1 - len(rows))]
+            for row in rows[at : at + tall]:
+                row |= dict.fromkeys(
+                    range(column, column + wide), self._inline(content).replace("\\|", "|")
+                )
+            while at < len(rows) - 1 and len(rows[at]) >= columns:
+                yield start or number, [rows[at][c] for c in sorted(rows[at])]
+                at, start = at + 1, 0
+        yield start, list(rows[at].values())
+
+    def _filled(self, text: str) -> str:
+        filled = re.sub(r"\{([\w-]+)\}", lambda m: self._values.get(m[1], m[0])[:1000], text)
+        return filled if len(filled) <= MAX_LINE else text
+
+    def _inline(self, text: str) -> str:
+        """As it is shown. Code keeps every sign, and a footnote follows in brackets."""
+        pieces = _CODE.split(self._filled(text))
+        code, text = iter(pieces[1::2]), "\0".join(pieces[::2])
+        for pattern in _MARKUP:
+            text = pattern.sub(_last_group, text)
+        text = _RAISED.sub(
+            lambda m: raised(m[1], m.string[max(m.start() - 24, 0) : m.start()]), text
+        )
+        return re.sub("\0", lambda _: next(code), _NOTE.sub(r" (\1)", text))
+
+
+def _last_group(match: re.Match[str]) -> str:
+    return match[match.lastindex] if match.lastindex else ""
+
+
+def _column_count(stated: str) -> int:
+    """From "3", "1,2" or "2*,1"."""
+    if stated.isdecimal():
+        return int(stated[:9])
+    repeats = (re.match(r"\s*(\d{1,9})\*", part) for part in re.split("[,;]", stated))
+    return sum(int(found[1]) if found else 1 for found in repeats) if stated else 0

@@ -1,0 +1,100 @@
+"""Blocks of web pages and EPUB books, without what is hidden or only surrounds the content."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from w3lib.encoding import html_to_unicode
+
+from drfact.documents.archives import opened_archive, parsed_xml
+from drfact.documents.blocks import TITLE, Block, numbered
+from drfact.documents.html import is_hidden, parsed_html, tree_blocks
+from drfact.errors import DrFactError
+from drfact.text.lines import encoding_of, read_bytes, require_text
+
+_ROLES = frozenset(
+    "navigation banner contentinfo complementary dialog alertdialog search menu menubar".split()
+)
+# Classes and ids. A restaurant's page has a "menu" too, so those count only if most is links.
+_AROUND = re.compile(
+    r"(?:(?:site|page|global|main|left|right|sphinx)[-_]?)?(?:footer|sidebar)"
+    r"|.*(?:cookies?|consent|gdpr)[-_]?(?:banner|notice|consent|bar|popup|modal|dialog).*"
+)
+_MENU = re.compile(
+    r"(?:^|[-_])(?:nav|navbar|navigation|menu|breadcrumbs?|toc|related|pager)(?:$|[-_])"
+)
+_NOTE = re.compile("note|admonition|callout|tip|warning|citation")
+_CONTENT = "main | article | *[@role='main']"
+
+
+def page_blocks(path: Path) -> Iterator[Block]:
+    root = _page(read_bytes(path), path)
+    if root.find(".//h1") is None:
+        yield Block(root.findtext(".//title") or "", line=1, level=TITLE)
+    yield from tree_blocks(root, path)
+
+
+def book_blocks(path: Path) -> Iterator[Block]:
+    """An EPUB's files in their reading order, which number its `page`s."""
+    with opened_archive(path) as book:
+        name = (
+            parsed_xml(book.read("META-INF/container.xml")).find(".//{*}rootfile").get("full-path")
+        )
+        package = parsed_xml(book.read(name))
+        items = {item.get("id"): item.get("href") for item in package.iterfind(".//{*}item")}
+        yield Block(package.findtext(".//{*}title") or "", page=1, level=TITLE)
+        locks = [book.read(n) for n in book.namelist() if n == "META-INF/encryption.xml"]
+        for number, entry in enumerate(package.iterfind(".//{*}itemref"), 1):
+            href = items[entry.get("idref")]
+            if any(href.encode() in lock for lock in locks):
+                raise DrFactError(f"{path} is locked. Save a copy without its protection.")
+            if href.lower().endswith(("html", ".htm", ".xml")):
+                chapter = posixpath.normpath(posixpath.join(posixpath.dirname(name), unquote(href)))
+                yield from numbered(tree_blocks(_page(book.read(chapter), path), path), number)
+
+
+def _page(data: bytes, path: Path) -> Any:
+    _, text = html_to_unicode(None, data, auto_detect_fun=lambda raw: encoding_of(raw, path))
+    require_text(text, str(path))
+    root = parsed_html(text, path)
+    # A question's button names the panel that it opens, whose answer is part of the page.
+    opened = {name for names in root.xpath("//@aria-controls") for name in names.split()}
+    content = root.xpath(" | ".join(f"//{kind.strip()}" for kind in f"{_CONTENT} | h1".split("|")))
+    holders = {parent for element in content for parent in (element, *element.iterancestors())}
+    inside = {
+        inner
+        for element in content
+        for inner in element.iterdescendants("aside", "footer", "header", "div")
+    }
+    for element in list(root.iter("*")):
+        folded = element.get("id") in opened or element.get("role") == "tabpanel"
+        if element.tag in ("html", "body") or element in holders:
+            continue
+        if (is_hidden(element) and not folded) or _surrounds(element, element in inside):
+            element.tag = "template"
+    return root
+
+
+def _surrounds(element: Any, in_content: bool) -> bool:
+    """Whether this is a menu, a sidebar, a banner or the like."""
+    tag, role = element.tag, element.get("role", "")
+    names = f"{element.get('class', '')} {element.get('id', '')}".lower().split()
+    if tag in ("nav", "dialog") or role in _ROLES:
+        return True
+    if tag in ("footer", "aside") and not in_content:
+        return element.getparent().tag != "blockquote" and not _NOTE.search(f"{names} {role}")
+    if tag not in ("div", "ul", "ol", "header", "table", "p"):
+        return False
+    if not in_content and any(map(_AROUND.fullmatch, names)):
+        return True
+    if tag == "header" or any(map(_MENU.search, names)):
+        linked = sum(_letters(link) for link in element.iter("a"))
+        return 2 * linked > _letters(element) and element.find(".//h2") is None
+    return False
+
+
+def _letters(element: Any) -> int:
+    return sum(len(text.strip()) for text in element.itertext())

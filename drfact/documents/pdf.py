@@ -1,0 +1,158 @@
+"""Blocks of a PDF, from LiteParse's layout."""
+
+import html
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from liteparse import LiteParse, ParseError
+
+from drfact.documents.blocks import Block, Place, table_blocks
+from drfact.documents.plain import ENDS
+from drfact.documents.scripts import raised
+from drfact.errors import DrFactError
+from drfact.progress import log
+from drfact.text.lines import read_bytes
+from drfact.text.words import FUNCTION_WORDS, english_table
+
+_MARGIN = 0.15  # Of a page's height, at the top and at the bottom.
+_STYLE = re.compile(r"\\([\\*_`\[\]<>#|~])|</?(?:u|sub)>|\*+|~~")
+_RAISED = re.compile(r"<sup>(.*?)</sup>")
+_PAGE_NUMBER = re.compile(r"(?i)\W*(?:page)?\W*(?:#|[ivx]{1,5})\W*(?:of\W*#)?\W*")
+_BROKEN, _WORD = re.compile(r"([^\W\d_]+)[-\x02]$"), re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)*")
+
+
+def pdf_blocks(path: Path) -> Iterator[Block]:
+    pages = _parsed(path)
+    blank = [page.page_num for page in pages if not any(i.text.strip() for i in page.text_items)]
+    if len(blank) == len(pages):
+        raise DrFactError(f"{path} has no text, as when it is scanned. Run OCR on it first.")
+    if blank:
+        log.warning("%s has no text on %d page(s), such as page %d.", path, len(blank), blank[0])
+    layout, held = _Layout(pages), None
+    for page in pages:
+        for at, block in enumerate(b for b in layout.blocks(page) if b.text.strip()):
+            if held and _goes_on(held, block, new_page=not at):
+                later = Place(len(held.text) + 1, block.page, None)
+                places = (*(held.places or [Place(0, held.page, None)]), later)
+                held = held._replace(text=f"{held.text} {block.text}", places=places)
+            else:
+                yield from [held] if held else ()
+                held = block
+    yield from [held] if held else ()
+
+
+def _parsed(path: Path) -> list[Any]:
+    data = read_bytes(path)
+    if b"%PDF" not in data[:1024]:  # LiteParse would hand another kind of file to other programs.
+        raise DrFactError(f"{path}: expected a PDF, which starts with %PDF. Save it again.")
+    parser = LiteParse(
+        ocr_enabled=False,
+        quiet=True,
+        max_pages=10**6,
+        extract_blocks=True,
+        extract_links=False,
+        normalize_punctuation=False,
+        preserve_very_small_text=True,
+    )
+    try:
+        return parser.parse(data[data.index(b"%PDF") :]).pages
+    except ParseError as error:
+        if "password" in str(error).lower():
+            raise DrFactError(f"{path} is locked. Save a copy without the password.") from None
+        raise DrFactError(f"{path}: expected a PDF ({error}). Save it again.") from None
+
+
+def _goes_on(block: Block, following: Block, *, new_page: bool) -> bool:
+    """Whether one sentence, or one heading, was cut at the end of a line, a column or a page."""
+    if block.form != "lines" or following.form != "lines" or following.bullet:
+        return False
+    if block.level != following.level or ENDS.search(block.text):
+        return False
+    unfinished = block.text.endswith(",") or block.text.rpartition(" ")[2] in FUNCTION_WORDS
+    long = new_page and not block.level and len(block.text) > 100
+    return following.text[0].islower() or unfinished or long
+
+
+class _Layout:
+    """What the whole document tells: its running headers, and how it spells its words."""
+
+    def __init__(self, pages: list[Any]) -> None:
+        self._running = Counter(
+            key for page in pages for key in {_margin_key(item, page) for item in page.text_items}
+        )
+        self._least = 2 if len(pages) <= 4 else 3
+        text = " ".join(item.text for page in pages for item in page.text_items)
+        self._words = set(_WORD.findall(text.lower()))
+
+    def _is_running(self, item: Any, page: Any) -> bool:
+        key = _margin_key(item, page)
+        if key is None or not item.text.strip():
+            return not item.text.strip()
+        return self._running[key] >= self._least or bool(_PAGE_NUMBER.fullmatch(key[0]))
+
+    def blocks(self, page: Any) -> Iterator[Block]:
+        items, used = page.text_items, set[int]()
+        for found in page.blocks or ():
+            own = [items[at] for at in found.text_item_indices]
+            used.update(found.text_item_indices)
+            if found.kind == "heading" or not all(self._is_running(item, page) for item in own):
+                yield from (b._replace(page=page.page_num) for b in self._converted(found, own))
+        # LiteParse also takes for a header what is only repeated, or has no place in its layout.
+        for at, item in enumerate(items):
+            if at not in used and not self._is_running(item, page):
+                yield Block(item.text.strip(), page=page.page_num)
+
+    def _converted(self, found: Any, items: list[Any]) -> Iterator[Block]:
+        if found.rows is not None:
+            rows = [found.header, *found.rows] if found.header else found.rows
+            cells = ([_plain(c.text) for c in row for _ in range(c.colspan or 1)] for row in rows)
+            yield from table_blocks((None, row) for row in cells)
+        elif found.lines:
+            yield Block("\n".join(found.lines), "code")
+        elif found.text:
+            text = self._with_hyphens(_plain(found.text), items)
+            marker = found.marker if found.ordered else "-"
+            bullet = f"{marker} " if found.kind == "list_item" else ""
+            level = 1 + (found.level or 1) if found.kind == "heading" else 0
+            yield Block(text, level=level, bullet=bullet)
+
+    def _with_hyphens(self, text: str, items: list[Any]) -> str:
+        """Put back those at a line's end that belong to the word, as in X-ray."""
+        for line, following in pairwise(items):
+            head, tail = _BROKEN.search(line.text[-60:].rstrip()), _WORD.match(following.text)
+            if head and tail and self._is_compound(head[1].lower(), tail[0].lower()):
+                text = re.sub(rf"\b{head[1]}{tail[0]}\b", f"{head[1]}-{tail[0]}", text, count=1)
+        return text
+
+    def _is_compound(self, head: str, tail: str) -> bool:
+        if f"{head}-{tail}" in self._words or len(head) == 1:
+            return True
+        known = _dictionary()
+        if head + tail in self._words or head + tail in known:
+            return False
+        return head in known and tail.partition("-")[0] in known and min(len(head), len(tail)) > 2
+
+
+def _margin_key(item: Any, page: Any) -> tuple[str, bool] | None:
+    """Equal for a header on all its pages, whatever their numbers. None outside the margins."""
+    height = (item.y + item.height / 2) / (page.height or 1)
+    words = re.sub(r"\d+", "#", " ".join(item.text.split()))
+    return None if _MARGIN < height < 1 - _MARGIN else (words, height < 0.5)
+
+
+def _plain(text: str) -> str:
+    """Without the marks of bold and the like."""
+    text = _STYLE.sub(lambda match: match[1] or "", text.replace("<br>", " "))
+    return html.unescape(
+        _RAISED.sub(lambda m: raised(m[1], text[max(m.start() - 24, 0) : m.start()]), text)
+    )
+
+
+@cache
+def _dictionary() -> set[str]:
+    return {*english_table("lookup"), *(w for own in english_table("index").values() for w in own)}

@@ -1,0 +1,130 @@
+"""Blocks of reStructuredText, with what Sphinx adds to it, by way of an HTML tree."""
+
+import re
+import textwrap
+from pathlib import Path
+from typing import Any
+
+from docutils import frontend, nodes, utils
+from docutils.parsers.rst import Parser
+from lxml import etree
+
+from drfact.documents.blocks import Block
+from drfact.documents.html import LINE, tree_blocks
+from drfact.progress import log
+from drfact.text.lines import read_text
+
+_TAGS = {
+    **{"bullet_list": "ul", "enumerated_list": "ol", "list_item": "li", "superscript": "sup"},
+    **dict.fromkeys(("definition_list", "option_list", "field_list"), "dl"),
+    **dict.fromkeys(("term", "option_group", "field_name"), "dt"),
+    **dict.fromkeys(("definition", "description", "field_body"), "dd"),
+    **dict.fromkeys(("literal_block", "doctest_block", "math_block"), "pre"),
+    **{"table": "table", "thead": "thead", "tbody": "tbody", "row": "tr", "entry": "td"},
+}
+_UNSEEN = (
+    *(nodes.comment, nodes.substitution_definition, nodes.footnote_reference, nodes.label),
+    *(nodes.raw, nodes.pending, nodes.colspec),
+)
+_DIRECTIVE = re.compile(
+    r"\.\. +([\w:.+-]+?)::(.*)\n?((?:[ \t]+:[\w -]+:(?: .*)?(?:\n|$))*)((?s:.*))"
+)
+_ROLE = re.compile(r"(?s):[\w:.+-]+:`[~!]?(.*?)(?:\s*<[^<>]*>)?`")
+_CODE = ("code", "code-block", "sourcecode", "doctest", "testcode", "testoutput", "ipython")
+_SETTINGS = frozenset(
+    """toctree index highlight module currentmodule contents meta raw image tabularcolumns role
+    default-role default-domain testsetup testcleanup sectionauthor autosummary""".split()
+)
+_FROM_ELSEWHERE = re.compile(r"(?:literal)?include|auto\w+")
+_NOT_XML = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]")
+
+
+def rst_blocks(path: Path) -> list[Block]:
+    tree = _Tree()
+    tree.add_text(_NOT_XML.sub(" ", read_text(path)), tree.root, 0)
+    if tree.unread:
+        names = ", ".join(sorted(tree.unread))
+        log.warning("%s: what it takes from other files (%s) is not read with it.", path, names)
+    return tree_blocks(tree.root, path, breaks=True)
+
+
+class _Tree:
+    """Builds the HTML. `unread` gathers the directives whose content is in other files."""
+
+    def __init__(self) -> None:
+        self.root, self.unread = etree.Element("div"), set[str]()
+        self._settings = settings = frontend.get_default_settings(Parser)
+        settings.report_level = settings.halt_level = 5
+        settings.file_insertion_enabled = settings.raw_enabled = False
+        settings.syntax_highlight, settings.line_length_limit = "none", 10**6
+        self._substitutions: dict[str, Any] = {}
+
+    def add_text(self, text: str, parent: Any, above: int) -> None:
+        """`above` is the number of the file's lines before this text."""
+        document = utils.new_document("", self._settings)
+        Parser().parse(text, document)
+        self._substitutions |= document.substitution_defs
+        self._add(document, parent, above, 0)
+
+    def _add(self, node: Any, parent: Any, above: int, depth: int) -> None:
+        if isinstance(node, nodes.system_message):  # It quotes what could not be parsed.
+            for quoted in node.findall(nodes.literal_block):
+                if node["level"] > 2 or _DIRECTIVE.match(quoted.astext()):
+                    self._add_unknown(quoted.astext(), parent, above + (node.get("line") or 1))
+        elif isinstance(node, nodes.substitution_reference):
+            _append(parent, self._substitutions.get(node["refname"], node).astext())
+        elif isinstance(node, nodes.Text | nodes.problematic):
+            _append(
+                parent,
+                _ROLE.sub(r"\1", node.astext()) if node.tagname != "#text" else node.astext(),
+            )
+        elif not isinstance(node, _UNSEEN):
+            own = parent if isinstance(node, nodes.tgroup) else _element(node, parent, above, depth)
+            for child in node.children:
+                self._add(child, own, above, depth + isinstance(node, nodes.section))
+
+    def _add_unknown(self, text: str, parent: Any, line: int) -> None:
+        """A directive that only Sphinx knows is a term, whose definition is its content."""
+        if not (found := _DIRECTIVE.match(text)):
+            etree.SubElement(parent, "pre", {LINE: str(line)}).text = text
+            return
+        name, argument, body = found[1].lower(), found[2].strip(), textwrap.dedent(found[4])
+        first = line + text.count("\n", 0, found.start(4))
+        if _FROM_ELSEWHERE.fullmatch(name):
+            self.unread.add(name)
+        if name in _CODE:
+            etree.SubElement(parent, "pre", {LINE: str(first)}).text = body
+        elif name not in _SETTINGS and "include" not in name:
+            label = f"{name} {argument}" if name.startswith(("version", "deprec")) else argument
+            terms = etree.SubElement(parent, "dl")
+            etree.SubElement(terms, "dt", {LINE: str(line)}).text = _ROLE.sub(r"\1", label)
+            self.add_text(body, etree.SubElement(terms, "dd"), first - 1)
+
+
+def _element(node: Any, parent: Any, above: int, depth: int) -> Any:
+    tag = _TAGS.get(node.tagname, "span" if isinstance(node, nodes.Inline) else "div")
+    line = node.line
+    if isinstance(node, nodes.title) and isinstance(node.parent, nodes.section):
+        tag, line = f"h{min(depth, 6)}", line and line - 1  # Its line is that of its underline.
+    elif isinstance(node, nodes.title) and isinstance(node.parent, nodes.table):
+        tag = "caption"
+    elif isinstance(node, nodes.row):
+        line = next((inner.line for inner in node.findall(nodes.paragraph)), None)
+    element = etree.SubElement(
+        parent, tag, {LINE: str(above + line)} if line and tag != "span" else {}
+    )
+    if isinstance(node, nodes.entry):
+        element.set("colspan", str(node.get("morecols", 0) + 1))
+        element.set("rowspan", str(node.get("morerows", 0) + 1))
+    elif isinstance(node, nodes.option | nodes.option_argument | nodes.classifier):
+        element.tag, element.text = "span", " "
+    elif isinstance(node, nodes.option_string):
+        element.tag = "span"
+    return element
+
+
+def _append(parent: Any, text: str) -> None:
+    if len(parent):
+        parent[-1].tail = (parent[-1].tail or "") + text
+    else:
+        parent.text = (parent.text or "") + text

@@ -1,0 +1,94 @@
+"""Facts with the same text, such as a footer on every page. They must not crowd out the others."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+
+import numpy as np
+
+from drfact.compiled import compiled
+from drfact.index.arrays import Ragged, Strings, _row_hashes
+
+# A search keeps this many copies. Their titles differ, and a question may be about two of those.
+KEPT = 3
+
+_GROWTH = 8
+
+
+def originals_of(texts: Strings) -> np.ndarray:
+    """int32 (facts,): the first row that has each fact's text, or -1 if no other has it."""
+    _, groups, counts = np.unique(_row_hashes(texts.table), return_inverse=True, return_counts=True)
+    rows, first = np.flatnonzero(counts[groups] > 1).tolist(), dict[str, int]()
+    originals = np.full(len(texts), -1, np.int32)
+    originals[rows] = [first.setdefault(texts[row], row) for row in rows]
+    return originals
+
+
+class Repeats:
+    def __init__(self, originals: np.ndarray) -> None:
+        self.originals = originals
+
+    @cached_property
+    def _by_original(self) -> tuple[np.ndarray, np.ndarray]:
+        rows = np.flatnonzero(self.originals >= 0)
+        rows = rows[np.argsort(self.originals[rows], kind="stable")]
+        return rows, self.originals[rows]
+
+    def copies(self, row: int) -> np.ndarray:
+        """All rows with this one's text, or none if it is alone."""
+        rows, originals = self._by_original
+        return rows[slice(*np.searchsorted(originals, self.originals[row] + np.arange(2)))]
+
+    def kept(self, rows: Ragged) -> np.ndarray:
+        """A mask over the values: in each row, the first `KEPT` copies of a text and all else."""
+        return _kept(*rows, self.originals)
+
+    def search(self, find: Callable[[slice, int], np.ndarray], k: int) -> np.ndarray:
+        """int32 (batch, k), with -1 for further copies. Where they filled a third of a row, the
+        search goes deeper. `find` gives the best facts for some of the batch, padded with -1."""
+        ids = find(slice(None), k)
+        kept = self.kept(Ragged(ids.ravel(), np.arange(len(ids) + 1) * k)).reshape(ids.shape)
+        ids = np.where(kept, ids, np.int32(-1))
+        for row in np.flatnonzero(3 * (~kept).sum(axis=1) > k).tolist():
+            deeper = self.deepened(partial(find, slice(row, row + 1)), k)
+            ids[row] = np.pad(deeper, (0, k - len(deeper)), constant_values=-1)
+        return ids
+
+    def deepened(self, find: Callable[[int], np.ndarray], k: int) -> np.ndarray:
+        """Up to `k` facts, from a search that goes deeper until it has so many, or ends."""
+        most = k
+        while True:
+            found = find(most := most * _GROWTH)
+            found = found[found >= 0]
+            kept = found[self.kept(Ragged(found, np.array([0, len(found)])))]
+            if len(kept) >= k or len(found) < most:
+                return kept[:k]
+
+
+@compiled
+def _kept(values: np.ndarray, splits: np.ndarray, originals: np.ndarray) -> np.ndarray:
+    kept = np.ones(len(values), np.bool_)
+    for row in range(len(splits) - 1):
+        counts = {np.int32(-1): 0}
+        for at in range(splits[row], splits[row + 1]):
+            if values[at] >= 0 and (original := originals[values[at]]) >= 0:
+                counts[original] = counts.get(original, 0) + 1
+                kept[at] = counts[original] <= KEPT
+    return kept
+
+
+@compiled
+def without_copies(
+    originals: np.ndarray, ids: np.ndarray, matches: np.ndarray, bridges: np.ndarray
+) -> np.ndarray:
+    """`ids` (rows, facts), with -1 for a copy that is to the question just what an earlier one is:
+    it has the same of its words in `matches` (rows, facts, terms), and the same of `bridges`."""
+    ids = ids.copy()
+    for row in range(len(ids)):
+        for place, fact in enumerate(ids[row]):
+            for earlier in range(place if fact >= 0 and originals[fact] >= 0 else 0):
+                other = ids[row, earlier]
+                if other >= 0 and originals[other] == originals[fact]:
+                    alike = bridges[row, earlier] == bridges[row, place]
+                    if alike and (matches[row, earlier] == matches[row, place]).all():
+                        ids[row, place] = -1
+    return ids

@@ -1,0 +1,285 @@
+"""Read a corpus: files, folders, passages and facts."""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from drfact.documents.formats import PLAIN, read_document
+from drfact.errors import DrFactError
+from drfact.files import as_utf8, digest, source_digest
+from drfact.progress import log, progress
+from drfact.sources.ids import Meanings, clashes, meanings_of, qualified
+from drfact.sources.ledger import Entry, Ledger, text_mark
+from drfact.sources.moves import Texts
+from drfact.sources.survey import Survey
+from drfact.sources.walk import KINDS
+from drfact.text.lines import MAX_DEPTH, file_kind, parse_json, read_lines, require_text
+from drfact.text.passages import Fact, Passage, facts_of, paragraph_of, without_title
+from drfact.text.records import RECORD_KINDS, record_passages
+
+MAX_FACT = 10_000
+# Each fact keeps a copy of its metadata. In a file, the repeats may come to this many characters,
+# and this many more for each character of text.
+MAX_COPIES, COPIES_A_CHARACTER = 50_000_000, 1000
+
+_JSON = json.JSONEncoder(ensure_ascii=False, default=str)
+_EXAMPLES = 3
+
+Corpus = str | Path | Iterable[str | Path | Fact | Passage]
+
+
+@dataclass
+class Reading:
+    """What a corpus holds.
+
+    Attributes:
+        facts: of each file that was read, by its name, which is "" for those from Python.
+        survey: where the files are. Its ledger has them as they were read.
+        skipped: for each file that gave nothing, by name, a message with the cause.
+    """
+
+    facts: dict[str, list[Fact]]
+    survey: Survey
+    skipped: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        return {shown(path): reason for path, reason in self.survey.left_out.items()}
+
+    def require_facts(self) -> None:
+        if not any(self.facts.values()):
+            where = ", ".join(map(shown, self.survey.named)) or "the corpus"
+            raise DrFactError(f"Found no fact in {where}. Expected files with text, or facts.")
+
+    def settle_ids(self, taken: Meanings) -> None:
+        """Give ids of its own to each file whose ids mean something else in `taken`, or in a file
+        before it. The files that the index has already come first."""
+        files, read = self.survey.ledger.files, [name for name in self.facts if name]
+        for name in (
+            read if taken or len(self.facts) > 1 or any(files[n].qualified for n in read) else ()
+        ):
+            if files[name].qualified or clashes(ours := meanings_of(self.facts[name]), taken):
+                if not files[name].qualified:
+                    log.warning(
+                        "Another file has ids of %s, so its own start with %s/.", name, name
+                    )
+                self.facts[name] = qualified(self.facts[name], name)
+                files[name], ours = (
+                    replace(files[name], qualified=True),
+                    meanings_of(self.facts[name]),
+                )
+            taken |= ours
+        for key in clashes(meanings_of(self.facts.get("", ())), taken) if taken else ():
+            raise DrFactError(
+                f"The id {key!r} already names {taken[key][0][:60]!r}. Give each its own id."
+            )
+
+
+def shown(path: Path | str) -> str:
+    """A path, or a message with paths, as seen from the working folder."""
+    here = str(Path.cwd())
+    return as_utf8(str(path) if here.endswith(os.sep) else str(path).replace(here + os.sep, ""))
+
+
+def read_corpus(corpus: Corpus, *, split: bool = True, strict: bool = False) -> Reading:
+    """Read everything. A file that cannot be read is reported, unless it is all there is.
+
+    Args:
+        split: cut lines and records into sentences. Otherwise each is one fact.
+        strict: make any file that cannot be read an error.
+    """
+    reading = read_changes(corpus, Ledger(), lambda _: set(), split=split, strict=strict)
+    reading.settle_ids({})
+    return reading
+
+
+def read_changes(
+    corpus: Corpus,
+    known: Ledger,
+    indexed: Callable[[str], set[str]],
+    *,
+    split: bool,
+    strict: bool = False,
+    prune: bool = False,
+) -> Reading:
+    """Read what is not as `known` has it. `indexed` gives the texts of a known file's facts."""
+
+    def on_disk(path: Path) -> set[str]:
+        with suppress(DrFactError, OSError):
+            return {" ".join(fact.text.split()) for _, fact in file_facts(path, "", split)}
+        return set()
+
+    items = [corpus] if isinstance(corpus, str | Path) else list(corpus)
+    given = [Path(item) for item in items if not isinstance(item, Fact | Passage)]
+    # A pipe can be read only once, so it is no source to follow.
+    pipes = [path for path in given if path.is_fifo() or path.is_char_device()]
+    given = [path for path in given if path not in pipes]
+    reading = Reading({}, survey := Survey(known, given, Texts(indexed, on_disk), prune))
+    _report_left_out(reading.left_out)
+    for folder, cause in survey.unreadable.items():
+        reading.skipped[shown(folder)] = shown(f"{folder} could not be listed ({cause}).")
+        log.warning("Skipped: %s", reading.skipped[shown(folder)])
+    only = next(iter(survey.named), None) if len(items) == 1 else None
+    _read_files(reading, known, split, only)
+    if strict and reading.skipped:
+        raise DrFactError(
+            f"{len(reading.skipped)} file(s) could not be read, so nothing was changed. "
+            f"The first: {next(iter(reading.skipped.values()))}"
+        )
+    own = [file_facts(path, path.name, split) for path in pipes]
+    own += (_own_facts(item) for item in items if isinstance(item, Fact | Passage))
+    if facts := _checked((fact for group in own for fact in group), ""):
+        reading.facts[""] = facts
+    return reading
+
+
+def _read_files(reading: Reading, known: Ledger, split: bool, only: Path | None) -> None:
+    survey, files = reading.survey, reading.survey.ledger.files
+    code = digest(
+        [source_digest(Path(__file__).parents[1] / name) for name in ("documents", "text")]
+    )
+    named = {path.resolve() for path in survey.named}
+    for name, path in progress(survey.present.items(), "reading", "files"):
+        entry, content = files[name], survey.digests.get(path, "")
+        if entry.dropped and path.resolve() in named:
+            entry = Entry(path, qualified=entry.qualified)
+        if content and (entry.digest, entry.read_by) == (content, code):
+            continue
+        try:
+            facts = _checked(file_facts(path, name, split), name)
+            reading.facts[name] = _without(facts, _dropped(facts, entry))
+            files[name] = replace(entry, digest=content if facts else "", read_by=code)
+            if not facts:
+                raise DrFactError(f"Found no fact in {path}: it has no text.")
+        except (DrFactError, OSError) as error:
+            if path == only and name not in reading.facts:
+                raise
+            if name not in reading.facts and (name not in known.files or name in survey.gone):
+                del files[name]
+            reading.skipped[name] = shown(str(error))
+            log.warning("Skipped: %s", reading.skipped[name])
+
+
+def _dropped(facts: list[Fact], entry: Entry) -> set[str]:
+    marks = set(entry.dropped)
+    return {fact.id for fact in facts if text_mark(fact.text) in marks} if marks else set()
+
+
+def _without(facts: list[Fact], ids: Container[str]) -> list[Fact]:
+    """All but these facts, and without the titles that others took from them."""
+    return [
+        without_title(fact) if fact.borrows and f"{paragraph_of(fact.id)}#1" in ids else fact
+        for fact in facts
+        if fact.id not in ids
+    ]
+
+
+def _report_left_out(left_out: dict[str, str]) -> None:
+    by_reason = defaultdict(list)
+    for path, reason in left_out.items():
+        by_reason[reason].append(path)
+    for reason, paths in by_reason.items():
+        log.warning("Left out (%s): %s. To index one, name it.", reason, some_of(paths))
+
+
+def some_of(names: list[str]) -> str:
+    more = len(names) - _EXAMPLES
+    return ", ".join(names[:_EXAMPLES]) + f" and {more:,} more" * (more > 0)
+
+
+def file_facts(path: Path, name: str, split: bool) -> Iterator[tuple[str, Fact]]:
+    """Each fact, after its place for a message."""
+    kind = file_kind(path)
+    if kind not in KINDS:
+        raise DrFactError(
+            f"{path}: expected one of {' '.join(sorted(KINDS - {''}))}; found {kind}. "
+            "Save it in one of those forms."
+        )
+    if kind in RECORD_KINDS:
+        passages = record_passages(path, name)
+    elif kind in PLAIN and not split:
+        passages = (Passage(f"{name}:{n}", line, name, line=n) for n, line in read_lines(path))
+    else:
+        yield from ((f"{path}:{fact.line or 1}", fact) for fact in read_document(path, name))
+        return
+    for number, passage in enumerate(passages, 1):
+        for fact in facts_of(passage, split=split and bool(passage.text.strip())):
+            yield f"{path}:{passage.line or number}", fact
+
+
+def _own_facts(item: Fact | Passage) -> Iterator[tuple[str, Fact]]:
+    if not all(isinstance(value, str) for value in (item.id, item.text, item.title)):
+        raise DrFactError(f"Expected the id, text and title to be strings; found {item}.")
+    for fact in [item] if isinstance(item, Fact) else facts_of(item, split=bool(item.text.strip())):
+        yield f"fact {item.id!r}", fact
+
+
+def _checked(found: Iterable[tuple[str, Fact]], name: str) -> list[Fact]:
+    """Without blanks, and without a record that comes twice."""
+    facts: dict[str, Fact] = {}
+    blank, metadata, size, room = 0, object(), 0, MAX_COPIES
+    for where, fact in found:
+        if not fact.text.strip():
+            blank += 1
+            continue
+        _check_fields(fact, where)
+        if fact.metadata is not metadata:
+            metadata, size = fact.metadata, _checked_size(fact.metadata, where)
+        elif (room := room - size + COPIES_A_CHARACTER * len(fact.text)) < 0:
+            raise DrFactError(
+                f"{where}: expected less metadata than {size:,} characters, since each of its many "
+                "sentences keeps a copy. Leave out the long fields."
+            )
+        first = facts.get(fact.id) or facts.get(fact.passage) or facts.get(f"{fact.id}#1")
+        if not first:
+            facts[fact.id] = fact
+        elif first.text != fact.text:
+            raise DrFactError(
+                f"{where}: the id {fact.passage or fact.id!r} already names {first.text[:60]!r}. "
+                "Give each its own id, or leave the ids out."
+            )
+    if blank:
+        log.warning("Skipped %d row(s) with blank text%s.", blank, f" in {name}" * bool(name))
+    return list(facts.values())
+
+
+def _check_fields(fact: Fact, where: str) -> None:
+    if len(fact.text) > MAX_FACT:
+        raise DrFactError(
+            f"{where}: expected a fact of at most {MAX_FACT:,} characters, found "
+            f"{len(fact.text):,}. Split it into sentences."
+        )
+    if len(labels := f"{fact.id}{fact.title}{fact.source}") > 2 * MAX_FACT:
+        raise DrFactError(
+            f"{where}: expected at most {2 * MAX_FACT:,} characters of id, title and source, found "
+            f"{len(labels):,}. Shorten them."
+        )
+    require_text(labels + fact.text, where)
+
+
+def _checked_size(metadata: object, where: str) -> int:
+    """Its length as JSON. What is stored must come back out, through HTTP too."""
+    try:
+        if not isinstance(metadata, dict):
+            raise TypeError(f"found {type(metadata).__name__}")
+        text = _JSON.encode(metadata) if metadata else ""
+    except (TypeError, ValueError, RecursionError) as error:
+        raise DrFactError(
+            f"{where}: expected metadata that fits a JSON object ({error})."
+        ) from None
+    require_text(text, where)
+    if len(text) > 2 * MAX_DEPTH:
+        parse_json(text, where)
+    return len(text)
+
+
+def read_vocabulary(path: Path) -> list[str]:
+    """One concept a line. What follows a tab, such as a count, is ignored."""
+    names = [" ".join(line.partition("\t")[0].split()) for _, line in read_lines(path)]
+    if not any(names):
+        raise DrFactError(f"Found no concept in {path}. Expected one on each line.")
+    return [name for name in names if name]
