@@ -1,7 +1,10 @@
-"""Arrays on disk: plain, ragged, and columns of strings. All are memory-mapped."""
+"""Arrays on disk: plain, ragged, and columns of strings. They are mapped by default."""
 
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import pairwise
+from math import prod
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -9,6 +12,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from drfact.compiled import compiled
+
+_ALIGNMENT = 64  # That of a mapped array, which TensorFlow asks of memory that it shares.
+_IN_MEMORY = ContextVar("in_memory", default=False)
 
 
 def save(folder: Path, **arrays: np.ndarray) -> None:
@@ -20,8 +26,38 @@ def save(folder: Path, **arrays: np.ndarray) -> None:
 
 
 def load(folder: Path, name: str) -> np.ndarray:
-    """Copy-on-write, which lets TensorFlow share the memory through DLPack."""
-    return np.asarray(np.load(folder / f"{name}.npy", mmap_mode="c", allow_pickle=False))
+    """Writable and aligned, which lets TensorFlow share the memory through DLPack."""
+    path = folder / f"{name}.npy"
+    if _IN_MEMORY.get():
+        return _read(path)
+    return np.asarray(np.load(path, mmap_mode="c", allow_pickle=False))
+
+
+@contextmanager
+def in_memory() -> Iterator[None]:
+    """Have this thread's `load` read arrays whole, so that they outlive their files.
+
+    A mapped array changes when its file is overwritten, and kills the process if that is cut short.
+    """
+    token = _IN_MEMORY.set(True)
+    try:
+        yield
+    finally:
+        _IN_MEMORY.reset(token)
+
+
+def _read(path: Path) -> np.ndarray:
+    with path.open("rb") as file:
+        np.lib.format.read_magic(file)
+        shape, fortran, dtype = np.lib.format.read_array_header_1_0(file)
+        size = prod(shape) * dtype.itemsize
+        room = np.empty(size + _ALIGNMENT, np.uint8)
+        content = room[-room.ctypes.data % _ALIGNMENT :][:size]
+        if (found := file.readinto(content.data)) != size:
+            raise OSError(
+                f"{path}: expected {size:,} bytes of data, found {found:,}. Copy it again."
+            )
+    return content.view(dtype).reshape(shape, order="F" if fortran else "C")
 
 
 def splits_of(lengths: Iterable[int] | np.ndarray) -> np.ndarray:

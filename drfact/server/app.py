@@ -106,6 +106,7 @@ def create_app(
         yield
         for task in tasks:
             task.cancel()
+        live.copies.close()
 
     app: FastAPI = FastAPIOffline(
         title="drfact",

@@ -1,47 +1,212 @@
 """An engine that follows its folders, and answers concurrent questions in batches."""
 
 import asyncio
+import gc
 import json
+import os
+import shutil
+import tempfile
+import threading
+import time
+import weakref
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from drfact.engine import Engine
+from drfact.errors import DrFactError
+from drfact.files import cache_folder, digest, file_digest, replacing, write_json
+from drfact.index.arrays import in_memory
+from drfact.index.index import Index
+from drfact.integrity import SETTLED_SECONDS, damaged
+from drfact.model.saved import means_untrained
 from drfact.progress import log
-from drfact.store import stamp
+from drfact.store import MANIFEST, Stored, of_one_version
 
 MAX_BATCH = 64
 POLL_SECONDS = 0.5
 
+_UNUSED_SECONDS = 24 * 3600
+
+_Files = Mapping[Path, Mapping[str, Any]]  # Sizes and checksums.
+
+
+class _Mark(NamedTuple):
+    """Differs once a file has been written or replaced, even if its date was put back."""
+
+    inode: int
+    size: int
+    modified: float
+    changed: float
+
+
+def _marks(folders: Iterable[Path]) -> dict[Path, _Mark]:
+    """Of the manifests and the files that they name, as far as those exist."""
+    marks = {}
+    for folder in folders:
+        paths = [folder / MANIFEST]
+        with suppress(DrFactError, OSError):
+            paths += Stored.read(folder, None).files
+        for path in paths:
+            with suppress(OSError, ValueError):
+                found = path.stat()
+                marks[path] = _Mark(found.st_ino, found.st_size, found.st_mtime, found.st_ctime)
+    return marks
+
+
+class Copies:
+    """Copies of weights, which an engine reads by their paths whenever it exports a stage.
+
+    They are named by their content, so that versions and servers share them.
+    """
+
+    def of(self, folder: Path, files: _Files) -> Path:
+        """A folder that has these files of `folder`, checked against their checksums."""
+        try:
+            return self._copy(folder, files, cache_folder("served"))
+        except OSError:  # The cache may be read-only.
+            return self._copy(folder, files, Path(self._spare.name))
+
+    def close(self) -> None:
+        """Remove those that are outside the cache."""
+        if spare := vars(self).pop("_spare", None):
+            spare.cleanup()
+
+    @cached_property
+    def _spare(self) -> tempfile.TemporaryDirectory[str]:
+        return tempfile.TemporaryDirectory(prefix="drfact-", ignore_cleanup_errors=True)
+
+    def _copy(self, folder: Path, files: _Files, root: Path) -> Path:
+        names = {path.relative_to(folder).as_posix(): record for path, record in files.items()}
+        if outside := [name for name in names if ".." in name.split("/")]:
+            raise DrFactError(
+                f"{folder}: expected its own files, found {outside[0]}. Make it anew."
+            )
+        copy = root / digest(names)
+        copy.mkdir(parents=True, exist_ok=True)
+        os.utime(copy)
+        wanted = {copy / name: record for name, record in names.items()}
+        for target in damaged(wanted, copy):
+            source = folder / target.relative_to(copy)
+            with replacing(target) as scratch:
+                shutil.copyfile(source, scratch)
+                if file_digest(scratch) != wanted[target]["sha256"]:
+                    raise DrFactError(f"{source} changed as it was read. Wait for the copy to end.")
+        for other in root.iterdir():
+            with suppress(OSError):
+                if other.stat().st_mtime < time.time() - _UNUSED_SECONDS:
+                    shutil.rmtree(other)
+        return copy
+
+
+class _Version(NamedTuple):
+    engine: Engine
+    manifests: list[dict[str, Any]]
+    copies: list[Path]
+
 
 class LiveEngine:
-    """`engine` is the newest version that opened. Work under way keeps the one it began with."""
+    """`engine` is the newest version that opened. Work under way keeps the one it began with.
+
+    An open version needs none of the files in the index's or the model's folder.
+    """
 
     def __init__(
         self, index: Path, model: Path | None, layers: Path | None, reader: bool | None = None
     ) -> None:
-        self._open = lambda: Engine(index, model, layers=layers, reader=reader)
-        self._folders = [folder for folder in (index, model) if folder]
-        self._stamps = list(map(stamp, self._folders))
-        self.engine = self._open()
-        self.engine.warm()
-        self.stale = False
+        self._index, self._model, self._layers, self._reader = index, model, layers, reader
+        self._folders = {"index": index}
+        if model and not means_untrained(model):
+            self._folders["model"] = model
+        self._seen: dict[Path, _Mark] | None = None
+        self._fault: str | None = None
+        self._released = threading.Event()
+        self.copies = Copies()
+        self._version = self._open()
+
+    @property
+    def engine(self) -> Engine:
+        return self._version.engine
+
+    @property
+    def stale(self) -> bool:
+        """Whether the folders hold something other than the version that is served."""
+        return self._fault is not None
 
     def refresh(self) -> None:
-        stamps = list(map(stamp, self._folders))
-        if stamps == self._stamps:
+        """Switch if the folders hold another version, and it is whole."""
+        if self._released.is_set():  # Parts of an engine refer to each other.
+            self._released.clear()
+            gc.collect()
+        marks, has_copies = _marks(self._folders.values()), self._keep_copies()
+        if marks == self._seen and (has_copies or self.stale):
             return
-        self._stamps = stamps
+        # A file that was written just now could be written again and keep its mark.
+        settled = all(abs(time.time() - mark.changed) > SETTLED_SECONDS for mark in marks.values())
+        self._seen = marks if settled else None
         try:
-            engine = self._open()
-            engine.warm()
+            found = [Stored.read(folder, kind).manifest for kind, folder in self._folders.items()]
+            if found != self._version.manifests or not has_copies:
+                version = self._open()
+                weakref.finalize(self.engine, self._released.set)
+                self._version = version
+                log.info("Now answering from %s facts.", f"{len(self.engine.index.facts):,}")
         except Exception as error:
-            log.warning("Still answering from the earlier version: %s", error)
-            self.stale = True
+            if str(error) != self._fault:
+                log.warning("Still answering from the earlier version: %s", error)
+            self._fault = str(error)
         else:
-            self.engine, self.stale = engine, False
-            log.info("Now answering from %s facts.", f"{len(engine.index.facts):,}")
+            self._fault = None
+
+    def _keep_copies(self) -> bool:
+        """Mark them as in use. False if they are gone, as when the cache has been emptied."""
+        try:
+            for copy in self._version.copies:
+                os.utime(copy)
+        except OSError:
+            return False
+        return True
+
+    def _open(self) -> _Version:
+        index = of_one_version(self._index, self._read_index)
+        manifests, copies, model = [index.stored.manifest], [index.checkpoint.folder], self._model
+        if folder := self._folders.get("model"):
+            stored, model = of_one_version(folder, lambda: self._copy_model(folder))
+            manifests.append(stored.manifest)
+            copies.append(model)
+        try:
+            with in_memory():
+                engine = Engine(index, model, layers=self._layers, reader=self._reader)
+            engine.warm()
+        except DrFactError as error:
+            if folder:  # The message must name the user's folder.
+                error.args = (str(error).replace(str(model), str(folder)),)
+            raise
+        return _Version(engine, manifests, copies)
+
+    def _read_index(self) -> Index:
+        """Again if a file changed meanwhile, since what was read may not be what was checked."""
+        while True:
+            before = _marks([self._index])
+            with in_memory():
+                index = Index(self._index)
+            if _marks([self._index]) == before:
+                break
+            del index
+        folder = index.checkpoint.folder
+        files = {path: file for path, file in index.stored.files.items() if folder in path.parents}
+        index.checkpoint = replace(index.checkpoint, folder=self.copies.of(folder, files))
+        return index
+
+    def _copy_model(self, folder: Path) -> tuple[Stored, Path]:
+        stored = Stored.open(folder, "model")
+        copy = self.copies.of(folder, stored.files)
+        write_json(copy / MANIFEST, stored.manifest)
+        return stored, copy
 
     async def follow(self) -> None:
         while True:
