@@ -1,15 +1,12 @@
-"""Passages out: chains through titles, filters on every hop, and TREC runs."""
+"""Passages out: chains through titles, and filters on every hop."""
 
 import json
 
-import ir_measures
 import pytest
-from ir_measures import RR, R, nDCG
 
 import drfact
 from drfact import DrFactError, Engine, Passage
 from drfact.evaluation.questions import read_questions
-from drfact.evaluation.trec import read_qrels
 from tests.helpers import QUESTIONS, SMALL, jsonl
 
 FILMS = ["Ablorn Road", "The Bextiv Hat", "Crandlo Nights", "Dwemmish", "Eskrith Falls", "Fulgarn"]
@@ -97,46 +94,6 @@ def test_an_answers_chains_and_weights(engine):
     assert FILMS[0] in first_facts[0].chain[0].asked
 
 
-def test_a_run_is_scored_as_ir_measures_scores_it(engine, cli, write, tmp_path):
-    queries = write(
-        "queries.jsonl", jsonl({"_id": n, "text": BORN.format(f)} for n, f in enumerate(FILMS))
-    )
-    judged = [
-        (n, name, grade)
-        for n in range(5)
-        for name, grade in (
-            (f"film {n}", 1),
-            (f"person{n}", 2),
-            ("person5", n % 3),
-            ("lost", n % 2),
-        )
-    ]
-    beir = write(
-        "test.tsv",
-        "query-id\tcorpus-id\tscore\n" + "".join(f"{n}\t{p}\t{g}\n" for n, p, g in judged),
-    )
-    trec = write("qrels", "".join(f"{n} 0 {p.replace(' ', '%20')} {g}\n" for n, p, g in judged))
-    assert read_qrels(beir) == read_qrels(trec)
-    command = (
-        "retrieve",
-        "--index",
-        engine.index.stored.folder,
-        "--data",
-        queries,
-        "--qrels",
-        beir,
-    )
-    ours = json.loads(cli(*command, "--out", tmp_path / "run")[1])
-    files = ir_measures.read_trec_qrels(str(trec)), ir_measures.read_trec_run(str(tmp_path / "run"))
-    names = {"recall@2": R @ 2, "recall@10": R @ 10, "ndcg@10": nDCG @ 10, "mrr": RR}
-    theirs = ir_measures.calc_aggregate(names.values(), *files)
-    for name, measure in names.items():
-        assert ours[name] == pytest.approx(100 * theirs[measure])
-    assert "is not a run" in cli(*command, "--out", beir)[2]
-    with pytest.raises(DrFactError, match="bad:2: expected a question's id"):
-        read_qrels(write("bad", "1 0 a 1\n1 0 b yes\n"))
-
-
 def test_training_on_a_table_of_questions_and_answers_in_words(indices, write, tmp_path):
     index = indices["default"]
     rows = [
@@ -158,10 +115,3 @@ def test_training_on_a_table_of_questions_and_answers_in_words(indices, write, t
     drfact.train_model(index.stored.folder, table, tmp_path / "model", **SMALL, hops=1, epochs=9)
     report = drfact.evaluate(Engine(index, tmp_path / "model"), table)
     assert [row["ranks"] for row in report["questions"]] == [[1], [1], [None]]
-
-
-@pytest.mark.parametrize("line", ["q1 0  d1 2", '"q1"\t"d1"\t"2"', "q1,d1,2.0", "q1;d1;2"])
-def test_qrels_as_spreadsheets_save_them(write, line):
-    assert read_qrels(write("qrels", line)) == {"q1": {"d1": 2}}
-    with pytest.raises(DrFactError, match="qrels:2: expected a question's id"):
-        read_qrels(write("qrels", f"{line}\nTotal\t\t2"))

@@ -142,12 +142,13 @@ def retrieve(options: Namespace) -> None:
         raise DrFactError("Expected --out for a run, --qrels for its scores, or both.")
     if options.out:
         trec.check_run_path(options.out)
-    qrels = trec.read_qrels(options.qrels) if options.qrels else {}
+    qrels = trec.read_qrels(options.qrels) if options.qrels else None
     more: dict[str, Any] = _filters(options) | {"passages": not options.facts}
-    run = trec.retrieve(_engine(options), options.data, top=options.top, hops=options.hops, **more)
+    more |= {"top": options.top, "hops": options.hops}
+    run = trec.retrieve(_engine(options), options.data, qrels=qrels, **more)
     if options.out:
         trec.write_run(options.out, run)
-    if options.qrels:
+    if qrels:
         display.print_json(trec.score_run(run, qrels))
 
 

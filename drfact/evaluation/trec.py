@@ -1,9 +1,13 @@
 """Rank passages for a file of questions, as a TREC run, and score that against qrels."""
 
+import csv
+import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 from urllib.parse import quote
 
 import numpy as np
@@ -14,12 +18,27 @@ from drfact.evaluation.questions import read_questions
 from drfact.files import replacing
 from drfact.progress import log, progress
 from drfact.text.lines import read_lines
+from drfact.text.tables import read_table
 
 CUTOFFS = (2, 5, 10, 100)
 TAG = "drfact"
 
 _CHUNK = 256
-_GRADE = r"(-?\d{1,9})(?:\.0+)?"
+_HEAD = 10  # Lines in which the header may be.
+_GRADE = re.compile(r"([-+]?\d{1,9})(?:[.,]0+)?(?:[eE][-+]?0+)?")
+_ITERATION = re.compile(r"Q?\d+(\.\d+)?|ITER", re.IGNORECASE)  # TREC's second column.
+_DELIMITERS = "\t,;| "
+_BEIR = ("queryid", "corpusid", "score")
+# Names for the columns, without case or punctuation. Those of a later group are a second choice.
+_COLUMNS = {
+    "the question's id": ("queryid qid questionid topicid", "query question topic"),
+    "the passage's id": (
+        "corpusid docid docno documentid passageid pid factid",
+        "doc document passage fact",
+    ),
+    "the grade": ("score relevance rel grade label judgement judgment", "relevant rating"),
+}
+_ADD_HEADER = "name the columns query-id, corpus-id and score in a header"
 
 Run = dict[str, list[str]]
 Qrels = dict[str, dict[str, int]]
@@ -31,17 +50,66 @@ def trec_id(name: str) -> str:
 
 
 def retrieve(
-    engine: Engine, data: str | Path, *, passages: bool = True, **options: Unpack[Options]
+    engine: Engine,
+    data: str | Path,
+    *,
+    passages: bool = True,
+    qrels: Qrels | None = None,
+    **options: Unpack[Options],
 ) -> Run:
-    """For each question's id, the ids of its first 100 passages, or facts, best first."""
+    """For each question's id, the ids of its first 100 passages, or facts, best first.
+
+    As in BEIR, a query in BEIR's form gets no hit with its own id, and with `qrels` only the
+    judged questions are asked.
+    """
     questions, run = read_questions(data, labelled=False), {}
-    options.setdefault("top", max(CUTOFFS))
+    if qrels is not None:
+        _require_judged((question.id for question in questions), qrels)
+        questions = [question for question in questions if trec_id(question.id) in qrels]
+    beir, top, echoes = _beir_ids(Path(data)), options.get("top", max(CUTOFFS)), 0
+    options["top"] = top + 1 if beir and isinstance(top, int) and top > 0 else top
     for first in progress(range(0, len(questions), _CHUNK), "searching", "blocks"):
         block = questions[first : first + _CHUNK]
         found = engine.search([question.text for question in block], passages=passages, **options)
         for question, hits in zip(block, found, strict=True):
-            run[question.id] = [hit.id for hit in hits]
+            kept = [hit for hit in hits if hit.id != question.id or hit.id not in beir][:top]
+            echoes += any((hit.id, hit.text) == (question.id, question.text) for hit in kept)
+            run[question.id] = [hit.id for hit in kept]
+    if echoes:
+        log.warning(
+            "%d questions found themselves in the corpus. To drop such hits as BEIR does, give "
+            'the questions as a JSONL file with "_id" and "text".',
+            echoes,
+        )
+    if lost := sum(qrels.get(n, {}).get(n, 0) > 0 for n in map(trec_id, beir)) if qrels else 0:
+        log.warning("%d relevant passages have their question's id. BEIR drops those too.", lost)
     return run
+
+
+def _beir_ids(path: Path) -> set[str]:
+    """The ids of the questions that have BEIR's fields, `_id` and `text`."""
+    ids = (record.get("_id") for record in _records(path) if "text" in record)
+    return {str(name).strip() for name in ids if name is not None} - {""}
+
+
+def _records(path: Path) -> Iterator[dict[str, Any]]:
+    """Those of a file that `read_questions` took, if it has one on each line or in each row."""
+    kind = Path(path.name.lower().removesuffix(".gz")).suffix
+    if not path.is_file():  # A pipe cannot be read twice.
+        return
+    if kind == ".parquet":
+        from pyarrow import parquet
+
+        with path.open("rb") as file:
+            yield from parquet.ParquetFile(file).read().to_pylist()
+        return
+    with suppress(DrFactError, ValueError):
+        if kind in (".csv", ".tsv"):
+            for _, row in read_table(path, ("_id",), tabs=kind == ".tsv"):
+                yield {name.lower(): cell for name, cell in row.items()}
+        else:
+            values = (json.loads(line) for _, line in read_lines(path))
+            yield from (value for value in values if isinstance(value, dict))
 
 
 def check_run_path(path: Path) -> None:
@@ -63,31 +131,155 @@ def write_run(path: str | Path, run: Run) -> None:
                 file.write(f"{trec_id(question)} Q0 {trec_id(name)} {rank} {-rank} {TAG}\n")
 
 
+class _Header(NamedTuple):
+    delimiter: str
+    width: int
+    places: list[int]  # Of the question's id, the passage's id and the grade.
+
+
 def read_qrels(path: str | Path) -> Qrels:
-    """TREC's `question 0 passage grade`, or BEIR's three columns under a header."""
+    """Columns by the names in their header, as in BEIR, or TREC's `question 0 passage grade`."""
     qrels: Qrels = {}
-    for at, (number, line) in enumerate(read_lines(Path(path))):
-        between = "\t" if "\t" in line else " +" if " " in line.strip() else "[,;]"
-        cells = [cell.strip().strip('"') for cell in re.split(between, line.strip())]
-        graded = len(cells) in (3, 4) and all(cells) and re.fullmatch(_GRADE, cells[-1])
-        if graded:
-            qrels.setdefault(trec_id(cells[0]), {})[trec_id(cells[-2])] = int(graded[1])
-        elif at or len(cells) not in (3, 4):
+    regraded = []
+    for number, (question, passage, grade) in _judgements(Path(path)):
+        if not (question and passage and (whole := _GRADE.fullmatch(grade))):
             raise DrFactError(
                 f"{path}:{number}: expected a question's id, a passage's id and a whole-number "
-                "grade, in that order. Mend the line."
+                f"grade, found {question[:40]!r}, {passage[:40]!r} and {grade[:40]!r}. "
+                f"Mend the line, or {_ADD_HEADER}."
             )
+        grades, name = qrels.setdefault(trec_id(question), {}), trec_id(passage)
+        if grades.get(name, int(whole[1])) != int(whole[1]):
+            regraded.append(number)
+        grades[name] = int(whole[1])
+    if not qrels:
+        raise DrFactError(f"{path}: expected at least one judgement. Give a file of qrels.")
+    if regraded:
+        log.warning("%s:%d: a passage has two grades. The last one counts.", path, regraded[0])
     return qrels
 
 
-def score_run(run: Mapping[str, list[str]], qrels: Qrels) -> dict[str, Any]:
-    """Recall@K, nDCG@10 and MRR in percent, over the run's questions that have qrels."""
-    judged = {name: qrels[trec_id(name)] for name in run if trec_id(name) in qrels}
-    if not judged:
+def _judgements(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """Each line's question, passage and grade."""
+    lines = (row for row in read_lines(path) if row[1].strip(f'{_DELIMITERS}"'))
+    head = list(islice(lines, _HEAD))
+    for at, (number, line) in enumerate(head):
+        if header := _header(line, f"{path}:{number}"):
+            rest = (row for row in chain(head[at + 1 :], lines) if row[1] != line)
+            return _by_name(path, rest, header)
+    return _by_place(path, chain(head, lines))
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    line = " ".join(line.split()) if delimiter == " " else line
+    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]
+
+
+def _places(cells: list[str]) -> list[list[int]]:
+    """For each of `_COLUMNS`, the cells that name it."""
+    names = [re.sub(r"[\W_]", "", cell.casefold()) for cell in cells]
+    choices = [_BEIR] if set(_BEIR) <= set(names) else zip(*_COLUMNS.values(), strict=True)
+    places: list[list[int]] = [[] for _ in _COLUMNS]
+    for groups in choices:
+        for found, group in zip(places, groups, strict=True):
+            found[:] = found or [at for at, name in enumerate(names) if name in group.split()]
+    return places
+
+
+def _header(line: str, where: str) -> _Header | None:
+    """If the line names all three columns."""
+    for delimiter in _DELIMITERS:
+        cells = _cells(line.lstrip("# "), delimiter)
+        if not all(places := _places(cells)):
+            continue
+        for column, found in zip(_COLUMNS, places, strict=True):
+            if found[1:]:
+                raise DrFactError(
+                    f"{where}: expected one column for {column}, found "
+                    f"{' and '.join(repr(cells[at]) for at in found)}. Rename all but one."
+                )
+        return _Header(delimiter, len(cells), [found[0] for found in places])
+    return None
+
+
+def _by_name(
+    path: Path, lines: Iterator[tuple[int, str]], header: _Header
+) -> Iterator[tuple[int, list[str]]]:
+    for number, line in lines:
+        if _is_comment(line):
+            continue
+        cells = _cells(line, header.delimiter)
+        if header.delimiter in ",;" and '"' in line:  # A quoted cell may hold line breaks.
+            following = (f"{text}\n" for _, text in chain([(number, line)], lines))
+            rows = csv.reader(
+                following, delimiter=header.delimiter, skipinitialspace=True, strict=True
+            )
+            try:
+                cells = [cell.strip() for cell in next(rows)]
+            except csv.Error as error:
+                raise DrFactError(
+                    f"{path}:{number}: expected a quoted cell to end at its closing quote "
+                    f'({error}). Close it, and write a quote inside a cell as "".'
+                ) from None
+        # Between spaces an empty cell cannot be seen, and those after it would move.
+        least = header.width if header.delimiter == " " else max(header.places) + 1
+        if len(cells) < least or any(cells[header.width :]):
+            raise DrFactError(
+                f"{path}:{number}: expected {header.width} columns, as in the header, found "
+                f"{len(cells)}. Mend the line."
+            )
+        yield number, [cells[at] for at in header.places]
+
+
+def _by_place(path: Path, lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, list[str]]]:
+    """Three columns or TREC's four. Names above them may be unknown, but not out of place."""
+    width = 0
+    for number, line in lines:
+        if _is_comment(line):
+            continue
+        splits = (_cells(line.strip(_DELIMITERS), delimiter) for delimiter in "\t ;,|")
+        fitting = [cells for cells in splits if len(cells) in (3, 4)]
+        # A comma beside a space is the delimiter.
+        cells = min(fitting, key=lambda cells: cells[0].endswith(tuple(",;|")), default=[])
+        if cells and not width and not re.search(r"\d", line):
+            usual = ([0], [len(cells) - 2], [len(cells) - 1])
+            if all(found in ([], at) for found, at in zip(_places(cells), usual, strict=True)):
+                width = len(cells)
+                continue
+            cells = []
+        width = width or len(cells)
+        if not cells or len(cells) != width or (width == 4 and not _ITERATION.fullmatch(cells[1])):
+            raise DrFactError(
+                f"{path}:{number}: expected a question's id, a passage's id and a grade, in that "
+                f"order, or TREC's `question 0 passage grade`, alike on every line. "
+                f"Mend the line, or {_ADD_HEADER}."
+            )
+        yield number, [cells[0], *cells[-2:]]
+
+
+def _is_comment(line: str) -> bool:
+    return line.startswith("# ")
+
+
+def _require_judged(questions: Iterable[str], qrels: Qrels) -> None:
+    if not any(trec_id(name) in qrels for name in questions):
         raise DrFactError("The qrels name none of the questions. Check that their ids agree.")
-    if len(judged) < len(qrels):
-        log.warning("%d questions of the qrels were not asked.", len(qrels) - len(judged))
-    rows = [dict(_scores(run[name], grades)) for name, grades in judged.items()]
+
+
+def score_run(run: Mapping[str, list[str]], qrels: Qrels) -> dict[str, Any]:
+    """Recall@K, nDCG@10 and MRR in percent, over the questions of the qrels.
+
+    One that the run lacks scores 0, as in ir_measures.
+    """
+    _require_judged(run, qrels)
+    ranked = {trec_id(name): ids for name, ids in run.items()}
+    if missing := len(qrels.keys() - ranked.keys()):
+        log.warning("%d questions of the qrels were not asked, and score 0.", missing)
+    judged = {name for grades in qrels.values() for name in grades}
+    if judged.isdisjoint(map(trec_id, chain.from_iterable(run.values()))):
+        log.warning("No hit is in the qrels. Check that their ids are spelt as in the index.")
+    rows = [dict(_scores(ranked.get(name, []), grades)) for name, grades in qrels.items()]
     means = {name: 100 * float(np.mean([row[name] for row in rows])) for name in rows[0]}
     return {"questions": len(rows), **means}
 
