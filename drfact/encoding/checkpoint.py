@@ -2,15 +2,33 @@
 
 import json
 import os
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from drfact.errors import DrFactError
+from tokenizers import Tokenizer
+
+from drfact.encoding.layout import TRANSFORMER_FILES, stated_settings, stating_files, unsupported
+from drfact.encoding.migration import unstated_settings
+from drfact.encoding.settings import (
+    MODULES_FILE,
+    POOLING_FILE,
+    POOLINGS,
+    PROMPTS_FILE,
+    SETTINGS_FILE,
+    TOKENIZER_FILE,
+    EncoderSettings,
+    read_json,
+    read_tokenizer,
+)
+from drfact.errors import DrFactError, choose
 from drfact.files import cache_folder, digest, file_digest, replacing, write_json
-from drfact.store import MANIFEST, Stored
+from drfact.progress import log
+from drfact.store import MANIFEST, Stored, parts_folder
+from drfact.text.lines import require_text
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 FAMILIES = ("bert", "distilbert", "roberta", "xlm-roberta", "mpnet")
@@ -18,30 +36,63 @@ WEIGHTS = "model.safetensors"
 
 # In seconds. Behind a mirror, people set a time-out of years, which Python's sockets refuse.
 _LONGEST_WAIT = 24 * 3600
-_POOLING = "1_Pooling/config.json"
-_PROMPTS = "config_sentence_transformers.json"
+_ADAPTER = "adapter_config.json"
 _REQUIRED = ("config.json", "tokenizer.json", WEIGHTS)
 _OPTIONAL = (
-    _POOLING,
-    _PROMPTS,
-    "modules.json",
-    "sentence_bert_config.json",
-    "tokenizer_config.json",
+    *(POOLING_FILE, PROMPTS_FILE, MODULES_FILE, TOKENIZER_FILE, SETTINGS_FILE, _ADAPTER),
+    *TRANSFORMER_FILES,
 )
-# E5's model cards require these prefixes, but its files do not state them.
-_E5_PROMPTS = {"query": "query: ", "document": "passage: "}
+# The model cards of these ask for prefixes, but their files do not state them.
+_WANTS_PREFIXES = re.compile(r"(?<![a-z0-9])(e5|bge(?!-m3))(?![a-z0-9])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A folder with an encoder's configuration, tokeniser and weights."""
+    """A folder with an encoder's configuration, tokeniser and weights.
+
+    Call the class only for a folder that drfact stored or chose. `find` takes a user's.
+
+    Attributes:
+        resolved: the settings that `find` arrived at.
+    """
 
     folder: Path
     name: str = ""
+    resolved: EncoderSettings | None = None
 
     @classmethod
-    def find(cls, name: str | Path) -> Checkpoint:
-        """Take a folder, which may come from `drfact pretrain`, or else a model of the Hub."""
+    def find(
+        cls,
+        name: str | Path,
+        *,
+        pooling: str | None = None,
+        query_prefix: str | None = None,
+        passage_prefix: str | None = None,
+    ) -> Checkpoint:
+        """Take a folder, which may come from `drfact pretrain`, or else a model of the Hub.
+
+        Args:
+            pooling: "mean" or "cls", in place of the encoder's own.
+            query_prefix, passage_prefix: in place of the encoder's own. "" is for none.
+        """
+        given: dict[str, Any] = {}
+        if pooling is not None:
+            given["pooling"] = choose("pooling", pooling, POOLINGS)
+        for key, prefix in (("query_prefix", query_prefix), ("passage_prefix", passage_prefix)):
+            if prefix is not None:
+                given[key] = _checked_prefix(key, prefix)
+        warn = query_prefix is None and passage_prefix is None
+        return cls._found(name, given, "mean", warn=warn)
+
+    @classmethod
+    def find_for_pairs(cls, name: str | Path) -> Checkpoint:
+        """As `find`, for a re-ranker. One that states no pooling gets CLS, as classifiers read."""
+        return cls._found(name, {}, "cls", warn=False)
+
+    @classmethod
+    def _found(
+        cls, name: str | Path, given: dict[str, Any], bare_pooling: str, *, warn: bool
+    ) -> Checkpoint:
         folder = (
             Path(name)
             if Path(name).is_dir()
@@ -49,19 +100,46 @@ class Checkpoint:
         )
         if (folder / MANIFEST).exists() and not (folder / WEIGHTS).exists():
             folder = Stored.open(folder, "encoder").path("weights")
-        checkpoint = cls(folder, str(name))
-        checkpoint._check()
+        found = cls(folder, str(name))
+        found._check_model()
+        if (folder / SETTINGS_FILE).exists() or _is_in_store(folder):
+            own = found.settings
+        else:
+            own = found._makers_settings(bare_pooling, warn=warn)
+        checkpoint = replace(found, resolved=replace(own, **given))
+        checkpoint._check_settings()
         return checkpoint
 
-    def _read(self, file: str) -> Any:
-        path = self.folder / file
+    def _makers_settings(self, bare_pooling: str, *, warn: bool) -> EncoderSettings:
         try:
-            return json.loads(path.read_bytes()) if path.exists() else {}
-        except ValueError as error:
-            raise DrFactError(f"{path}: expected JSON ({error}). Download it again.") from None
+            own = stated_settings(
+                self.folder, self.name, self.config, self._positions, self.width, bare_pooling
+            )
+        except (LookupError, TypeError, AttributeError) as error:
+            raise DrFactError(
+                f"The encoder {self.name}: expected settings as sentence-transformers writes "
+                f"them, found others ({error!r}). Download or save the encoder again."
+            ) from None
+        if any(own.prompts.values()):
+            return own
+        if self.name.startswith("intfloat/") and "e5-" in self.name:
+            return replace(own, query_prefix="query: ", passage_prefix="passage: ")
+        names = f"{Path(self.name).name} {Path(self.config.get('_name_or_path') or '').name}"
+        prompts = read_json(self.folder / PROMPTS_FILE).get("prompts") or {}
+        if warn and (_WANTS_PREFIXES.search(names) or any(prompts.values())):
+            log.warning(
+                "The encoder %s may need prefixes, but its files state none for a query or a "
+                "passage. Pass those of its model card as --query-prefix and --passage-prefix, "
+                "or --query-prefix '' for none.",
+                self.name,
+            )
+        return own
 
-    def _check(self) -> None:
+    def _check_model(self) -> None:
         if missing := [file for file in _REQUIRED if not (self.folder / file).is_file()]:
+            if missing == [WEIGHTS] and (self.folder / f"{WEIGHTS}.index.json").exists():
+                fix = "save it again with save_pretrained(max_shard_size='50GB')"
+                raise unsupported(self.name, "sharded weights", f"one {WEIGHTS}", fix)
             raise DrFactError(
                 f"The encoder {self.name} lacks {', '.join(missing)}. Save the model and its "
                 "tokeniser to a folder with transformers' save_pretrained, and pass that folder."
@@ -71,20 +149,37 @@ class Checkpoint:
                 f"The encoder {self.name} is of type {self.family!r}. "
                 f"Choose one of type {', '.join(FAMILIES)}."
             )
-        modules = {module["type"].rpartition(".")[2] for module in self._read("modules.json")}
-        extras = modules - {"Transformer", "Pooling", "Normalize"}
-        extras |= {self.pooling} - {"mean", "cls"}
+        if (self.folder / _ADAPTER).exists():
+            fix = "merge the adapter into the weights and save those"
+            raise unsupported(self.name, f"an adapter ({_ADAPTER})", "plain weights", fix)
+        extras = {key for key in ("is_decoder", "quantization_config") if self.config.get(key)}
         extras |= {self.config.get("position_embedding_type", "absolute")} - {"absolute"}
         extras |= {self.activation} - {"gelu", "gelu_new", "relu"}
         if extras:
-            raise DrFactError(
-                f"The encoder {self.name} uses {', '.join(sorted(extras))}, which is not "
-                "supported. Choose a plain BERT-family encoder with mean or CLS pooling."
-            )
+            raise unsupported(self.name, ", ".join(sorted(extras)), "a plain BERT-family encoder")
+
+    def _check_settings(self) -> None:
+        if self.pooling not in POOLINGS:
+            fix = "replace its own with `drfact index --pooling`"
+            raise unsupported(self.name, f"{self.pooling} pooling", " or ".join(POOLINGS), fix)
+        for prefix in filter(None, self.prompts.values()):
+            if len(self.tokenizer().encode(prefix)) >= self.max_tokens:
+                raise DrFactError(
+                    f"Expected a prefix that leaves room for text, found {prefix!r:.40}, which "
+                    f"fills the {self.max_tokens} tokens that {self.name} reads. Shorten it."
+                )
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        return dict(self._read("config.json"))
+        return dict(read_json(self.folder / "config.json"))
+
+    @cached_property
+    def settings(self) -> EncoderSettings:
+        if self.resolved:
+            return self.resolved
+        if (self.folder / SETTINGS_FILE).exists():
+            return EncoderSettings.read(self.folder)
+        return unstated_settings(self.folder, self._positions)
 
     @property
     def family(self) -> str:
@@ -104,39 +199,42 @@ class Checkpoint:
         return 0 if self.family in ("bert", "distilbert") else self.config["pad_token_id"] + 1
 
     @property
+    def _positions(self) -> int:
+        return int(self.config["max_position_embeddings"] - self.first_position)
+
+    @property
     def max_tokens(self) -> int:
-        limit = self.config["max_position_embeddings"] - self.first_position
-        stated = self._read("sentence_bert_config.json").get("max_seq_length")
-        stated = stated or self._read("tokenizer_config.json").get("model_max_length")
-        return int(min(limit, stated or limit))
+        return self.settings.max_tokens
 
     @property
     def pooling(self) -> str:
-        """The checkpoint's own pooling. A bare BERT states none and gets CLS, as in DPR."""
-        stated = self._read(_POOLING)
-        modes = [key.split("_")[2] for key, on in stated.items() if on is True and "_mode_" in key]
-        return str(stated.get("pooling_mode") or "+".join(modes) or "cls")
+        return self.settings.pooling
 
     @property
     def prompts(self) -> dict[str, str]:
         """The prefixes that the encoder wants before a `query` and a `document`."""
-        stated = self._read(_PROMPTS).get("prompts") or {}
-        if not any(stated.values()) and self.name.startswith("intfloat/") and "e5-" in self.name:
-            return _E5_PROMPTS
-        document = stated.get("document") or stated.get("passage") or ""
-        return {"query": stated.get("query") or "", "document": document}
+        return self.settings.prompts
+
+    def tokenizer(self) -> Tokenizer:
+        """It cuts a text at `max_tokens`, and adds neither a prefix nor padding."""
+        tokenizer = read_tokenizer(self.folder)
+        if self.settings.lower_case or self.settings.bert_normalizer:
+            tokenizer.normalizer = self.settings.normalizer(tokenizer.normalizer)
+        tokenizer.enable_truncation(self.max_tokens)
+        return tokenizer
 
     @cached_property
     def fingerprint(self) -> str:
         """Equal for two checkpoints that give the same vectors."""
         files = [file_digest(self.folder / file) for file in _REQUIRED]
-        return digest(files, self.pooling, self.max_tokens, self.prompts)
+        return digest(files, *self.settings.identity)
 
     def packed(self, *, weights: bool = True) -> dict[str, bytes]:
-        """The files by name, with the prefixes written out so that a copy needs no name."""
-        wanted = (file for file in (*_REQUIRED, *_OPTIONAL) if weights or file != WEIGHTS)
+        """The files by name, with the settings written out so that a copy needs nothing else."""
+        wanted = (file for file in (*_REQUIRED, TOKENIZER_FILE) if weights or file != WEIGHTS)
         files = {f: (self.folder / f).read_bytes() for f in wanted if (self.folder / f).exists()}
-        return files | {_PROMPTS: json.dumps({"prompts": self.prompts}).encode()}
+        stated = stating_files(self.settings, self.width) | {SETTINGS_FILE: asdict(self.settings)}
+        return files | {file: json.dumps(content).encode() for file, content in stated.items()}
 
     @classmethod
     def unpacked(cls, files: dict[str, bytes], fingerprint: str) -> Checkpoint:
@@ -146,6 +244,20 @@ class Checkpoint:
 
     def copy_to(self, folder: Path, *, weights: bool = True) -> None:
         _write(self.packed(weights=weights), folder)
+
+
+def _checked_prefix(name: str, prefix: object) -> str:
+    if not isinstance(prefix, str):
+        raise DrFactError(f'{name}: expected text, found {prefix!r}. Pass "" for no prefix.')
+    require_text(prefix, name)
+    return prefix
+
+
+def _is_in_store(folder: Path) -> bool:
+    """Whether this is the copy inside an index, a pretrained encoder or a model."""
+    folder = folder.resolve()
+    parts = {"index": folder, "encoder": folder, "model": folder.parent}
+    return any(p.parent == parts_folder(p.parent.parent, kind) for kind, p in parts.items())
 
 
 def _write(files: dict[str, bytes], folder: Path) -> None:

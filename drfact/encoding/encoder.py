@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from tokenizers import Encoding, Tokenizer
+from tokenizers import Encoding
 
 from drfact.cores import in_parallel
 from drfact.encoding.checkpoint import Checkpoint
@@ -17,6 +17,26 @@ from drfact.encoding.runtime import Arrays, ExportedStage
 Tokens = Sequence[Sequence[int]]
 
 _BATCH_TOKENS = 320
+
+
+class _PrefixedIds(list[int]):
+    """Token ids, of which the first `skipped` are read but not pooled."""
+
+    skipped: int
+
+
+class _Prefixed:
+    """An `Encoding` whose ids tell the encode stage where its prefix ends, whoever passes them."""
+
+    def __init__(self, encoding: Encoding, skipped: int) -> None:
+        self._encoding, self.ids = encoding, _PrefixedIds(encoding.ids)
+        self.ids.skipped = min(skipped, len(encoding) - 1)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._encoding, name)
 
 
 class Encoder:
@@ -29,11 +49,8 @@ class Encoder:
     def __init__(self, checkpoint: Checkpoint, fingerprint: str | None = None) -> None:
         self.checkpoint = checkpoint
         self.prompts = checkpoint.prompts
-        self._tokenizer = Tokenizer.from_str(
-            (checkpoint.folder / "tokenizer.json").read_text(encoding="utf-8")
-        )
-        self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(checkpoint.max_tokens)
+        self._tokenizer = checkpoint.tokenizer()
+        self._skips_prefix = checkpoint.settings.skips_prefix
         self._key = key = fingerprint or checkpoint.fingerprint
         self._stage = ExportedStage(key, self._export)
         self._pair_stage = ExportedStage(f"{key} pairs", self._export)
@@ -58,7 +75,13 @@ class Encoder:
 
     def tokenise(self, texts: Sequence[str], role: str) -> list[Encoding]:
         """Tokens after the prefix for `role`, "query" or "document", cut at the encoder's limit."""
-        return [self._tokenizer.encode(self.prompts[role] + text) for text in texts]
+        prefix = self.prompts[role]
+        encodings = [self._tokenizer.encode(prefix + text) for text in texts]
+        if not (prefix and self._skips_prefix):
+            return encodings
+        alone = self._tokenizer.encode(prefix)
+        skipped = len(alone) - alone.special_tokens_mask[-1]
+        return [cast(Encoding, _Prefixed(encoding, skipped)) for encoding in encodings]
 
     def tokenise_pairs(self, pairs: Sequence[tuple[str, str]]) -> list[Encoding]:
         """Tokens of two texts that are read together. The longer is cut first."""
@@ -80,6 +103,8 @@ class Encoder:
 
         def encode(rows: list[int]) -> Arrays:
             inputs = pad([tokens[r] for r in rows], segments and [segments[r] for r in rows])
+            if self._skips_prefix:
+                inputs["skipped"] = skipped_tokens([tokens[r] for r in rows])
             return (self._pair_stage if segments else self._stage)(**inputs, picks=picks[rows])
 
         if len(batches) == 1:
@@ -108,6 +133,11 @@ def pad(tokens: Tokens, segments: Tokens | None = None) -> Arrays:
             inputs[name] = np.zeros(attend.shape, np.int32)
             inputs[name][attend] = list(chain.from_iterable(rows))
     return inputs
+
+
+def skipped_tokens(tokens: Tokens) -> np.ndarray:
+    """int32 (texts, 1), how many of each text's first tokens are not pooled."""
+    return np.array([[getattr(ids, "skipped", 0)] for ids in tokens], np.int32)
 
 
 def distance_buckets(distances: np.ndarray, count: int, reach: int) -> np.ndarray:

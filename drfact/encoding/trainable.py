@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from drfact.encoding.device import has_gpu
-from drfact.encoding.encoder import Tokens, pad
+from drfact.encoding.encoder import Tokens, pad, skipped_tokens
 from drfact.encoding.framework import keras
 from drfact.encoding.precision import product_type
 from drfact.encoding.tensorflow import tf
@@ -29,6 +29,9 @@ class TrainableEncoder:
         for block in transformer.blocks:
             block.products = product_type(mixed)
         kinds = {"tokens": "int32", "attend": "float32", "picks": "int32", "segments": "int32"}
+        self._skips_prefix = transformer.checkpoint.settings.skips_prefix
+        if self._skips_prefix:
+            kinds["skipped"] = "int32"
         signature = {name: tf.TensorSpec([None, None], kind) for name, kind in kinds.items()}
         self._weights = weights = transformer.trainable_variables
 
@@ -54,7 +57,8 @@ class TrainableEncoder:
         for rows in groups:
             inputs = pad([tokens[r] for r in rows], segments and [segments[r] for r in rows])
             inputs.setdefault("segments", np.zeros_like(inputs["tokens"]))
-
+            if self._skips_prefix:
+                inputs["skipped"] = skipped_tokens([tokens[r] for r in rows])
             inputs["picks"] = picks[rows].astype(np.int32)
 
             def run(*values: Tensor, inputs: Any = inputs) -> Tensor:

@@ -15,6 +15,8 @@ from drfact.errors import DrFactError
 
 Tensor = Any
 
+_FLOATS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "F64": "<f8"}
+
 # What each family calls a block's layers, in the order of `Block.parts`.
 _BERT = (
     "encoder.layer",
@@ -135,7 +137,12 @@ class Transformer(keras.layers.Layer):
         self._load()
 
     def call(
-        self, tokens: Tensor, attend: Tensor, picks: Tensor, segments: Tensor = None
+        self,
+        tokens: Tensor,
+        attend: Tensor,
+        picks: Tensor,
+        segments: Tensor = None,
+        skipped: Tensor = None,
     ) -> dict[str, Tensor]:
         """Encode a padded batch.
 
@@ -144,6 +151,7 @@ class Transformer(keras.layers.Layer):
             attend: float32 (batch, tokens), 0 at padding.
             picks: int32 (batch, terms), the tokens whose states are wanted.
             segments: int32 (batch, tokens), 1 in the second text of a pair.
+            skipped: int32 (batch, 1), how many first tokens are not pooled.
 
         Returns:
             `vector` (batch, width), of unit length, and `states` (batch, terms, width).
@@ -154,8 +162,11 @@ class Transformer(keras.layers.Layer):
             x = block(x, bias)
         starts = ops.arange(batch, dtype="int32") * length
         if self.pooling == "cls":
-            pooled = rows(x, starts)
+            pooled = rows(x, starts if skipped is None else starts + skipped[:, 0])
         else:
+            if skipped is not None:
+                places = ops.arange(length, dtype="int32")[None, :]
+                attend = attend * ops.cast(places >= skipped, "float32")
             pooled = ops.sum(ops.reshape(x, (-1, length, self.width)) * attend[:, :, None], axis=1)
         norm = ops.sqrt(ops.sum(pooled * pooled, axis=-1, keepdims=True) + 1e-12)
         return {"vector": pooled / norm, "states": rows(x, picks + starts[:, None])}
@@ -201,9 +212,10 @@ class Transformer(keras.layers.Layer):
     def _load(self) -> None:
         path = self.checkpoint.folder / WEIGHTS
         try:
-            stored = {_plain(k): v for k, v in safetensors.numpy.load(path.read_bytes()).items()}
+            stored = {_plain(k): v for k, v in safetensors.deserialize(path.read_bytes())}
             for name, variable, transposed in self._named_weights():
-                variable.assign((stored[name].T if transposed else stored[name]).astype("float32"))
+                array = _floats(stored.pop(name))
+                variable.assign(array.T if transposed else array)
         except (KeyError, ValueError, safetensors.SafetensorError) as error:
             raise DrFactError(
                 f"{path} does not hold the weights that config.json describes ({error}). "
@@ -218,6 +230,16 @@ class Transformer(keras.layers.Layer):
             for name, variable, transposed in self._named_weights()
         }
         (folder / WEIGHTS).write_bytes(safetensors.numpy.save(arrays, metadata={"format": "pt"}))
+
+
+def _floats(tensor: dict[str, Any]) -> np.ndarray:
+    """A stored tensor as float32. NumPy lacks bfloat16, which is a float32's upper half."""
+    if (kind := tensor["dtype"]) not in _FLOATS:
+        raise ValueError(f"expected {', '.join(_FLOATS)}, found {kind}")
+    array = np.frombuffer(tensor["data"], _FLOATS[kind]).reshape(tensor["shape"])
+    if kind == "BF16":
+        return (array.astype(np.uint32) << 16).view(np.float32)
+    return array.astype(np.float32, copy=False)
 
 
 def _plain(name: str) -> str:

@@ -94,12 +94,14 @@ class SavedModel:
     ) -> SavedModel:
         stored = open_model(folder, method)
         settings, weights = stored.settings, stored.path("weights")
+        checkpoint = Checkpoint(weights / "encoder")
         if method != "reranker" and settings["fact_encoder_fingerprint"] != index.space:
             raise DrFactError(
                 f"The model {folder} was trained over facts encoded by {settings['fact_encoder']} "
-                f"({settings['fact_encoder_fingerprint']}), but the index {index.stored.folder} "
-                f"was encoded by {index.checkpoint.name} ({index.space}). Rebuild "
-                "the index with the model's encoder, or train a model on this index."
+                f"({settings['fact_encoder_fingerprint']}; {checkpoint.settings}), but the index "
+                f"{index.stored.folder} was encoded by {index.checkpoint.name} ({index.space}; "
+                f"{index.checkpoint.settings}). Rebuild the index with the model's encoder, "
+                "pooling and prefixes, or train a model on this index."
             )
         if bool(layers) != bool(own := settings.get("layers")):
             raise DrFactError(
@@ -110,7 +112,7 @@ class SavedModel:
         key = digest(stored.parts["weights"]["files"])
         return cls(
             ModelConfig(**settings["model"]),
-            Checkpoint(weights / "encoder"),
+            checkpoint,
             *(key, key, weights / HEADS),
             load(weights, "added_links"),
             check_layers(layers),

@@ -93,7 +93,7 @@ def train_model(
     if method == "drkit":
         require_mention_vectors(opened)
     if encoder or (first and method == "reranker"):
-        checkpoint = first.checkpoint if first else Checkpoint.find(str(encoder))
+        checkpoint = first.checkpoint if first else Checkpoint.find_for_pairs(str(encoder))
         start = replace(start, checkpoint=checkpoint, encoder_key=checkpoint.fingerprint)
     teacher = open_method(opened, model=base) if method == "reranker" else None
     if data:
