@@ -17,7 +17,8 @@ index=(drfact index "$corpus" --no-split --vocab "$vocab" --preset paper)
 rates=(--encoder-learning-rate 3e-5 --batch-size 24 --epochs "$EPOCHS")
 unfinished() { [[ ! -e $out/$1/manifest.json ]]; }
 
-unfinished bert && "${index[@]}" --out "$out/bert" --encoder google-bert/bert-base-uncased
+unfinished bert && "${index[@]}" --out "$out/bert" --encoder google-bert/bert-base-uncased \
+  --pooling cls
 unfinished dpr && drfact pretrain --index "$out/bert" --out "$out/dpr" "${labels[@]}" "${rates[@]}"
 unfinished index && "${index[@]}" --out "$out/index" --encoder "$out/dpr" --reuse "$out/bert"
 unfinished drfact && drfact train --index "$out/index" --out "$out/drfact" "${labels[@]}" \
