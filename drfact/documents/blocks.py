@@ -1,7 +1,7 @@
 """The pieces that every kind of document is read into."""
 
 from collections.abc import Iterable, Iterator
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from typing import Any, NamedTuple
 
 from drfact.text.tables import MAX_NAME, may_be_names, row_text
@@ -52,12 +52,16 @@ def table_blocks(
             yield Block(distinct[0], "lines", line)
         elif header is None and headed and number < len(tidy) and _is_header(cells):
             header = cells
+            if _divides(cells, below := tidy[number][1]) and number + 1 < len(tidy):
+                pairs = zip_longest(cells, below, fillvalue="")
+                header = [" ".join(filter(None, dict.fromkeys(pair))) for pair in pairs]
+                del tidy[number]
             used = {at for _, row in tidy[number:] for at, cell in enumerate(row) if cell}
             unused = (name for at, name in enumerate(header) if at not in used)
             yield Block("; ".join(filter(None, dict.fromkeys(unused))), "row", line)
         else:
             header = header or []
-            pairs = list(zip_longest(header, cells, fillvalue=""))
+            pairs = zip_longest(header, cells, fillvalue="")
             yield Block(
                 row_text(dict.fromkeys(pairs)) if header else _plain_row(cells), "row", line
             )
@@ -70,8 +74,18 @@ def _is_header(cells: list[str]) -> bool:
     return names and not labelled and max(map(len, cells)) <= MAX_NAME
 
 
+def _divides(header: list[str], row: list[str]) -> bool:
+    """Whether a row names the columns under a header's merged cells."""
+    merged = any(name and name == following for name, following in pairwise(header))
+    return merged and row[0] in ("", header[0]) and may_be_names(row)
+
+
 def _plain_row(cells: list[str]) -> str:
-    return "; ".join(filter(None, cells)).replace(":; ", ": ")
+    """Of two cells, the first names the second."""
+    filled = list(filter(None, cells))
+    return (
+        (": " if len(filled) == 2 else "; ").join(filled).replace(":; ", ": ").replace(":: ", ": ")
+    )
 
 
 def numbered(blocks: Iterable[Block], page: int | None = None) -> Iterator[Block]:

@@ -222,7 +222,8 @@ class _Walk:
         if not len(element):
             return _SPACES_AND_BREAKS.sub(" ", element.text or "")
         blocks = _Walk(self._path, self._breaks).over(element, inside=True)
-        return " ".join(" ".join(block.text for block in blocks).split())
+        texts = [" ".join(block.text.split()) for block in blocks if block.text.strip()]
+        return " ".join([*(text + "," * text[-1].isalnum() for text in texts[:-1]), *texts[-1:]])
 
     def _table(self, table: Any) -> Iterator[Block]:
         for caption in table.iterfind("caption"):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from drfact.documents.blocks import Block
+from drfact.documents.html import parsed_html, tree_blocks
 from drfact.documents.markdown import markdown_text_blocks
 from drfact.errors import DrFactError
 from drfact.text.lines import parse_json, read_text
@@ -36,8 +37,12 @@ def _cell_blocks(cell: dict[str, Any], path: Path) -> Iterator[Block]:
     yield Block(source, "code", 1)
     for output in cell.get("outputs", ()):
         data = output.get("data", {})
-        if "text/markdown" in data:
-            blocks = markdown_text_blocks("".join(data["text/markdown"]), path)
+        if shown := data.get("text/markdown") or data.get("text/html"):
+            blocks = (
+                markdown_text_blocks("".join(shown), path)
+                if "text/markdown" in data
+                else tree_blocks(parsed_html("".join(shown), path), path)
+            )
             yield from (block._replace(line=None, places=()) for block in blocks)
         elif not _STAND_IN.fullmatch(
             text := "".join(output.get("text") or data.get("text/plain", ""))

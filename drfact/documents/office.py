@@ -26,6 +26,7 @@ _SHOWN = (
     " or ../w:rPr[w:vanish or w:strike or w:dstrike or w:vertAlign]"
     " or ancestor::*[local-name() = 'Fallback'])]"
 )
+_ON_SLIDE = "//*[local-name() = 't'][not(../*[@strike != 'noStrike' or @baseline != '0'])]"
 _FURNITURE = "//*[local-name() = 'ph'][@type = 'ftr' or @type = 'dt' or @type = 'sldNum']/../../.."
 
 
@@ -72,7 +73,7 @@ def slide_blocks(path: Path) -> Iterator[Block]:
         found = (b for b in tree_blocks(slide, path) if b.level or b.text.strip() not in footers)
         blocks += [Block("", level=TITLE), *numbered(found, number)]
     yield from blocks
-    shown = (text.text or "" for slide in slides for text in slide.iter("{*}t"))
+    shown = (text.text or "" for slide in slides for text in slide.xpath(_ON_SLIDE))
     report_unread(path, shown, [*blocks, *map(Block, footers)])
 
 

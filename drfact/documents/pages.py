@@ -27,7 +27,7 @@ _MENU = re.compile(
     r"(?:^|[-_])(?:nav|navbar|navigation|menu|breadcrumbs?|toc|related|pager)(?:$|[-_])"
 )
 _NOTE = re.compile("note|admonition|callout|tip|warning|citation")
-_CONTENT = "main | article | *[@role='main']"
+_PACKAGE = ".//{*}rootfile[@media-type='application/oebps-package+xml']"
 
 
 def page_blocks(path: Path) -> Iterator[Block]:
@@ -40,9 +40,7 @@ def page_blocks(path: Path) -> Iterator[Block]:
 def book_blocks(path: Path) -> Iterator[Block]:
     """An EPUB's files in their reading order, which number its `page`s."""
     with opened_archive(path) as book:
-        name = (
-            parsed_xml(book.read("META-INF/container.xml")).find(".//{*}rootfile").get("full-path")
-        )
+        name = parsed_xml(book.read("META-INF/container.xml")).find(_PACKAGE).get("full-path")
         package = parsed_xml(book.read(name))
         items = {item.get("id"): item.get("href") for item in package.iterfind(".//{*}item")}
         yield Block(package.findtext(".//{*}title") or "", page=1, level=TITLE)
@@ -62,7 +60,7 @@ def _page(data: bytes, path: Path) -> Any:
     root = parsed_html(text, path)
     # A question's button names the panel that it opens, whose answer is part of the page.
     opened = {name for names in root.xpath("//@aria-controls") for name in names.split()}
-    content = root.xpath(" | ".join(f"//{kind.strip()}" for kind in f"{_CONTENT} | h1".split("|")))
+    content = root.xpath("//main | //article | //*[@role='main'] | //h1")
     holders = {parent for element in content for parent in (element, *element.iterancestors())}
     inside = {
         inner

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from drfact.text.words import FUNCTION_WORDS, english_table
 _MARGIN = 0.15  # Of a page's height, at the top and at the bottom.
 _STYLE = re.compile(r"\\([\\*_`\[\]<>#|~])|</?(?:u|sub)>|\*+|~~")
 _RAISED = re.compile(r"<sup>(.*?)</sup>")
-_PAGE_NUMBER = re.compile(r"(?i)\W*(?:page)?\W*(?:#|[ivx]{1,5})\W*(?:of\W*#)?\W*")
+_PAGE_NUMBER = re.compile(r"(?i)[ -]{0,3}(?:page \d{1,5}(?: ?(?:of|/) ?\d{1,5})?)[ -]{0,3}")
 _BROKEN, _WORD = re.compile(r"([^\W\d_]+)[-\x02]$"), re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)*")
 
 
@@ -56,6 +56,7 @@ def _parsed(path: Path) -> list[Any]:
         max_pages=10**6,
         extract_blocks=True,
         extract_links=False,
+        keep_headers_footers=True,  # Its own rule also drops lines of the body that recur.
         normalize_punctuation=False,
         preserve_very_small_text=True,
     )
@@ -71,9 +72,9 @@ def _goes_on(block: Block, following: Block, *, new_page: bool) -> bool:
     """Whether one sentence, or one heading, was cut at the end of a line, a column or a page."""
     if block.form != "lines" or following.form != "lines" or following.bullet:
         return False
-    if block.level != following.level or ENDS.search(block.text):
+    if block.level != following.level or ENDS.search(end := block.text[-40:]):
         return False
-    unfinished = block.text.endswith(",") or block.text.rpartition(" ")[2] in FUNCTION_WORDS
+    unfinished = end.endswith(",") or end.rpartition(" ")[2] in FUNCTION_WORDS
     long = new_page and not block.level and len(block.text) > 100
     return following.text[0].islower() or unfinished or long
 
@@ -82,29 +83,49 @@ class _Layout:
     """What the whole document tells: its running headers, and how it spells its words."""
 
     def __init__(self, pages: list[Any]) -> None:
-        self._running = Counter(
-            key for page in pages for key in {_margin_key(item, page) for item in page.text_items}
+        self._recurring = Counter(
+            key
+            for page in pages
+            for key in {key for item in page.text_items for key in _margin_keys(item, page)}
         )
-        self._least = 2 if len(pages) <= 4 else 3
+        self._least, self._heading = 2 if len(pages) <= 4 else 3, ""
         text = " ".join(item.text for page in pages for item in page.text_items)
         self._words = set(_WORD.findall(text.lower()))
 
-    def _is_running(self, item: Any, page: Any) -> bool:
-        key = _margin_key(item, page)
-        if key is None or not item.text.strip():
-            return not item.text.strip()
-        return self._running[key] >= self._least or bool(_PAGE_NUMBER.fullmatch(key[0]))
+    def _running(self, page: Any) -> set[int]:
+        """The items in the margins that recur or are a page's number, and stand clear of the rest."""
+        items, marked = page.text_items, set()
+        for at, item in enumerate(items):
+            keys = _margin_keys(item, page)
+            recurs = any(self._recurring[key] >= self._least for key in keys)
+            if recurs or (keys and _PAGE_NUMBER.fullmatch(item.text)):
+                marked.add(at)
+        body = [item for at, item in enumerate(items) if at not in marked and item.text.strip()]
+
+        def is_clear(item: Any) -> bool:
+            return not any(0.5 < abs(other.y - item.y) / (item.height or 1) < 1.6 for other in body)
+
+        return {
+            at for at in marked if is_clear(items[at]) or _PAGE_NUMBER.fullmatch(items[at].text)
+        }
 
     def blocks(self, page: Any) -> Iterator[Block]:
-        items, used = page.text_items, set[int]()
+        items, running, used = page.text_items, self._running(page), set[int]()
         for found in page.blocks or ():
-            own = [items[at] for at in found.text_item_indices]
-            used.update(found.text_item_indices)
-            if found.kind == "heading" or not all(self._is_running(item, page) for item in own):
-                yield from (b._replace(page=page.page_num) for b in self._converted(found, own))
-        # LiteParse also takes for a header what is only repeated, or has no place in its layout.
-        for at, item in enumerate(items):
-            if at not in used and not self._is_running(item, page):
+            used.update(own := found.text_item_indices)
+            is_new_heading = found.kind == "heading" and found.text != self._heading
+            if running.issuperset(own) and not is_new_heading:
+                continue
+            if found.kind == "heading" and running.issuperset(own):
+                self._heading = found.text
+            edges = [items[at].text.strip() for at in own if at in running and not is_new_heading]
+            for block in self._converted(found, [items[at] for at in own]):
+                text = block.text
+                for edge in edges if block.form == "lines" else ():
+                    text = text.removeprefix(edge).removesuffix(edge).strip()
+                yield block._replace(text=text, page=page.page_num)
+        for at, item in enumerate(items):  # Those that have no place in the layout.
+            if at not in used and at not in running:
                 yield Block(item.text.strip(), page=page.page_num)
 
     def _converted(self, found: Any, items: list[Any]) -> Iterator[Block]:
@@ -138,11 +159,16 @@ class _Layout:
         return head in known and tail.partition("-")[0] in known and min(len(head), len(tail)) > 2
 
 
-def _margin_key(item: Any, page: Any) -> tuple[str, bool] | None:
-    """Equal for a header on all its pages, whatever their numbers. None outside the margins."""
+def _margin_keys(item: Any, page: Any) -> list[tuple[object, ...]]:
+    """A header shares one of these with itself on other pages: its text, or that with a number
+    which counts the pages. An item outside the margins has none."""
     height = (item.y + item.height / 2) / (page.height or 1)
-    words = re.sub(r"\d+", "#", " ".join(item.text.split()))
-    return None if _MARGIN < height < 1 - _MARGIN else (words, height < 0.5)
+    if _MARGIN < height < 1 - _MARGIN:
+        return []
+    text, at_top = " ".join(item.text.split()), height < 0.5
+    numbers = islice(re.finditer(r"\d{1,6}", text), 8)
+    counting = ((text[: n.start()], int(n[0]) - page.page_num, text[n.end() :]) for n in numbers)
+    return [(at_top, text), *((at_top, *parts) for parts in counting)]
 
 
 def _plain(text: str) -> str:

@@ -160,7 +160,7 @@ def spliced(old: Ragged, new: Ragged, rows: np.ndarray) -> Ragged:
 
 
 @compiled
-def _row_hashes(table: Ragged) -> np.ndarray:
+def row_hashes(table: Ragged) -> np.ndarray:
     hashes = np.zeros(len(table.row_splits) - 1, np.int64)
     for row in range(len(hashes)):
         for at in range(table.row_splits[row], table.row_splits[row + 1]):
@@ -190,8 +190,8 @@ class Strings:
 
     def rows_of(self, wanted: Collection[str]) -> list[int]:
         """The rows that hold one of these strings, without decoding all the others."""
-        hashes = _row_hashes(Strings.of(filter(None, wanted)).table)
-        likely = np.flatnonzero(np.isin(_row_hashes(self.table), hashes)).tolist()
+        hashes = row_hashes(Strings.of(filter(None, wanted)).table)
+        likely = np.flatnonzero(np.isin(row_hashes(self.table), hashes)).tolist()
         return [row for row in likely if self[row] in wanted]
 
     def __iter__(self) -> Iterator[str]:

@@ -121,7 +121,10 @@ def build_index(
     reading = read_corpus(corpus, split=split, strict=strict)
     reading.require_facts()
     prefixes = {"query_prefix": query_prefix, "passage_prefix": passage_prefix}
-    facts, checkpoint = Facts.of(reading.facts), Checkpoint.find(encoder)
+    facts, checkpoint = (
+        Facts.of(reading.facts),
+        Checkpoint.find(encoder, pooling=pooling, **prefixes),
+    )
     log.info("Read %s facts.", f"{len(facts):,}")
     settings = {
         "preset": preset,

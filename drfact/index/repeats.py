@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from drfact.compiled import compiled
-from drfact.index.arrays import Ragged, Strings, _row_hashes
+from drfact.index.arrays import Ragged, Strings, row_hashes
 
 # A search keeps this many copies. Their titles differ, and a question may be about two of those.
 KEPT = 3
@@ -16,7 +16,7 @@ _GROWTH = 8
 
 def originals_of(texts: Strings) -> np.ndarray:
     """int32 (facts,): the first row that has each fact's text, or -1 if no other has it."""
-    _, groups, counts = np.unique(_row_hashes(texts.table), return_inverse=True, return_counts=True)
+    _, groups, counts = np.unique(row_hashes(texts.table), return_inverse=True, return_counts=True)
     rows, first = np.flatnonzero(counts[groups] > 1).tolist(), dict[str, int]()
     originals = np.full(len(texts), -1, np.int32)
     originals[rows] = [first.setdefault(texts[row], row) for row in rows]
@@ -68,11 +68,12 @@ class Repeats:
 def _kept(values: np.ndarray, splits: np.ndarray, originals: np.ndarray) -> np.ndarray:
     kept = np.ones(len(values), np.bool_)
     for row in range(len(splits) - 1):
-        counts = {np.int32(-1): 0}
+        counts = {np.int64(-1): 0}
         for at in range(splits[row], splits[row + 1]):
-            if values[at] >= 0 and (original := originals[values[at]]) >= 0:
-                counts[original] = counts.get(original, 0) + 1
-                kept[at] = counts[original] <= KEPT
+            original = np.int64(originals[values[at]] if values[at] >= 0 else -1)
+            if original >= 0:
+                count = counts[original] + 1 if original in counts else 1
+                counts[original], kept[at] = count, count <= KEPT
     return kept
 
 

@@ -154,7 +154,9 @@ def _read_files(reading: Reading, known: Ledger, split: bool, only: Path | None)
             reading.facts[name] = _without(facts, _dropped(facts, entry))
             files[name] = replace(entry, digest=content if facts else "", read_by=code)
             if not facts:
-                raise DrFactError(f"Found no fact in {path}: it has no text.")
+                raise DrFactError(
+                    f"Found no fact in {path}: it has no text, but for any menus, footers and hidden text."
+                )
         except (DrFactError, OSError) as error:
             if path == only and name not in reading.facts:
                 raise

@@ -25,7 +25,7 @@ _PIECE = 4 * MAX_LINE + 4  # A piece with no line ending holds too long a line i
 # choose from, a lone £ or ø is often misread.
 _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1252", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "cp949", "gb18030"),
+    *("cp1252", "cp1251", "cp932", "cp949", "gb18030"),
 )
 _MARK_BAD_BYTES = "drfact-mark"  # As NUL, so that `require_text` can name their line.
 codecs.register_error(_MARK_BAD_BYTES, lambda error: ("\0", getattr(error, "end")))  # noqa: B009
