@@ -148,8 +148,6 @@ class Linking:
         facts = np.arange(self._facts, dtype=np.int32) if rows is None else np.array(rows, np.int32)
         if len(facts) and not 0 <= facts.min() <= facts.max() < self._facts:
             raise IndexError(f"Rows must be from 0 to {self._facts - 1}.")
-        if most is not None and most < 0:
-            raise ValueError("The number of followers cannot be negative.")
         shared = self._prepared(most)
         if len(facts) <= _BLOCK:
             yield _block(shared, facts)
@@ -255,27 +253,14 @@ def _taken(tables: _Tables, facts: np.ndarray, counts: np.ndarray) -> np.ndarray
 
 
 @compiled
-def _most_meetings(facts: np.ndarray, taken: np.ndarray, tables: _Tables, targets: _Targets) -> int:
-    """The most postings that one of these facts can read."""
-    (concepts, splits), counts, titles = tables.concepts, targets.counts, targets.titles.row_splits
-    most = entry = 0
-    for fact in facts:
-        meetings = 0
-        for concept in concepts[splits[fact] : splits[fact + 1]]:
-            meetings += counts[concept] if taken[entry] else titles[concept + 1] - titles[concept]
-            entry += 1
-        most = max(most, meetings)
-    return most
-
-
-@compiled
 def _rows(
     facts: np.ndarray, taken: np.ndarray, tables: _Tables, targets: _Targets
 ) -> tuple[np.ndarray, np.ndarray]:
     (concepts, splits), spans, (holders, starts), _, hubs, new_concepts, cap, by_rarity = tables[:8]
     strength, titled, (titles, title_splits), _, sizes = targets
-    sums = np.zeros(len(sizes), np.complex64)  # Strength and |I|, side by side in the cache.
-    seen = np.empty(_most_meetings(facts, taken, tables, targets), np.uint32)
+    shared = np.zeros(len(sizes), np.int16)
+    total = np.zeros(len(sizes), np.float32)
+    seen = np.empty(len(sizes) + 1, np.uint32)
     values, scores = np.empty(len(facts) * cap, np.int32), np.empty(cap, np.float32)
     counts, filled, first = np.zeros(len(facts), np.int64), 0, 0
     for number, fact in enumerate(facts):
@@ -283,32 +268,31 @@ def _rows(
         for entry in range(splits[fact], splits[fact + 1]):
             leads = names_a_title(spans[entry, SUBJECT], spans[entry, NESTED])
             concept, bonus = concepts[entry], _TITLE_LINK * np.float32(leads)
-            # Unsigned places need no check for a negative one.
+            # These loops have no branch, and unsigned places need no check for a negative one.
             if taken[first + entry - splits[fact]]:
-                leads &= title_splits[concept] < title_splits[concept + 1]
                 for at in range(np.uint64(starts[concept]), np.uint64(starts[concept + 1])):
                     seen[np.uint64(met)] = other = np.uint32(holders[at])
-                    gain = strength[at] + bonus * np.float32(titled[at]) if leads else strength[at]
-                    met += 1
-                    sums[other] += complex(gain, np.float32(1))
+                    met += shared[other] == 0
+                    shared[other] += 1
+                    total[other] += strength[at] + bonus * np.float32(titled[at])
             elif leads and concept >= hubs:
                 for place in titles[title_splits[concept] : title_splits[concept + 1]]:
                     seen[np.uint64(met)] = other = np.uint32(holders[place])
-                    met += 1
-                    sums[other] += complex(strength[place] + bonus, np.float32(1))
+                    met += shared[other] == 0
+                    shared[other] += 1
+                    total[other] += strength[place] + bonus
         first += splits[fact + 1] - splits[fact]
-        size, best, bar, worst = 0, values[filled : filled + cap], -np.inf, 0
-        for other in seen[:met]:  # A fact that comes again has nothing shared by then.
-            total, shared, sums[other] = sums[other].real, sums[other].imag, 0
-            score = float(total if by_rarity else sizes[other] - shared)
+        size, best, bar = 0, values[filled : filled + cap], -np.inf
+        for other in seen[:met]:
+            score = float(total[other] if by_rarity else sizes[other] - shared[other])
             if (
-                ((score > bar) | ((score == bar) & (other < worst)))
+                score >= bar
                 and other != fact
-                and may_follow(shared, sizes[fact], sizes[other], new_concepts)
+                and may_follow(shared[other], sizes[fact], sizes[other], new_concepts)
             ):
-                size = offer(best, scores, size, int(other), score)
-                if 0 < size == cap:
-                    bar, worst = scores[0], best[0]
+                size = offer(best, scores, size, np.int32(other), score)
+                bar = scores[0] if 0 < size == cap else bar
+            shared[other], total[other] = 0, 0
         ranked(best, scores, size)
         counts[number] = size
         filled += size
@@ -381,9 +365,7 @@ def _mark_changed(
                 stale[after[row]] = True
     (concepts, splits), (holders, starts) = tables.concepts, tables.postings
     last_met = np.full(len(before), -1, np.int32)
-    for new in range(len(before)):
-        if before[new] >= 0:
-            continue
+    for new in np.flatnonzero(before < 0):
         for entry in range(splits[new], splits[new + 1]):
             concept = concepts[entry]
             crowded = starts[concept + 1] - starts[concept] > tables.reach
