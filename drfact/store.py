@@ -1,7 +1,6 @@
 """The folder format of all that is stored: a manifest that names immutable parts."""
 
 import json
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path

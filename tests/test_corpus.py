@@ -34,6 +34,7 @@ SAVINGS = {
     "bom": lambda text: text.encode("utf-8-sig"),
     "crlf": lambda text: text.replace("\n", "\r\n\r\n").encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),
+    "utf-16": lambda text: text.encode("utf-16"),
     "gzip": lambda text: gzip.compress(text.encode()),
 }
 
@@ -43,6 +44,33 @@ SAVINGS = {
 def test_every_form_gives_the_same_facts(write, name, saving):
     path = write(name + ".gz" * (saving == "gzip"), SAVINGS[saving](FORMS[name]))
     assert [fact.text for fact in facts_in(path)] == TEXTS
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Tromsø’s café costs £5 – “cheap”.", "cp1252"),
+        ("カフェは九時に開きます。", "cp932"),
+    ],
+)
+@pytest.mark.parametrize("name", ["a.csv", "a.txt", "a.md", "a.html", "a.rst", "a.adoc"])
+def test_files_that_windows_saved_in_its_own_code_page(write, name, text, encoding):
+    path = write(name, ("text\r\n" * (name == "a.csv") + f"{text}\r\n").encode(encoding))
+    assert [fact.text for fact in facts_in(path)] == [text]
+
+
+@pytest.mark.parametrize(
+    ("table", "texts"),
+    [
+        ("Region,2022,2023\nNorth,10,12", ["Region: North; 2022: 10; 2023: 12"]),
+        (",2022,2023\nNorth,10,12", ["column 1: North; 2022: 10; 2023: 12"]),
+        ("Product,Contents\nGlaze,500 ml", ["Product: Glaze; Contents: 500 ml"]),
+        ("Product,Contents\nGlaze,It is blue.", ["It is blue."]),
+        ("Made,today\n\nid,a,b\n1,x,y\n1,x,z", ["id: 1; a: x; b: y", "id: 1; a: x; b: z"]),
+    ],
+)
+def test_no_row_or_column_is_lost(write, table, texts):
+    assert [fact.text for fact in facts_in(write("a.csv", table))] == texts
 
 
 def test_a_blank_text_is_counted_and_shifts_no_id(write, caplog):
@@ -75,8 +103,7 @@ def test_files_of_one_name_stay_apart(write):
         ("a.jsonl", '{"text": ["A."]}', "a.jsonl:1: .* to be a string"),
         ("a.jsonl", '{"text": "\\ud800"}', "a.jsonl:1: expected UTF-8"),
         ("a.jsonl", '{"id": 1, "text": "A."}\n{"id": 1, "text": "B."}', ":2: the id '1' already"),
-        ("a.txt", "Tea.\nCafé.".encode("cp1252"), "a.txt:2: expected UTF-8"),
-        ("a.txt", "Tea.".encode("utf-16-le"), "a.txt:1: expected UTF-8"),
+        ("a.txt", b"Tea.\n\0\1\2\xff\0\0\0", "a.txt:2: expected UTF-8"),
         ("a.txt", "a" * (MAX_FACT + 1), "a.txt:1: expected a fact of at most"),
         ("a.txt", "a" * 2_000_000, "a.txt:1: the line has over"),
         ("a.txt.gz", gzip.compress(b"Tea.\n" * 99)[:-9], "expected a whole gzip file"),
@@ -94,12 +121,15 @@ def test_files_of_one_name_stay_apart(write):
         ("a.csv", "text,n,n\nA.,1,2", "have one name"),
         ("a.json", '[{"text": "A."},\n]', "a.json:[12]: expected JSON"),
         ("a.json", "[" * 100_000, "at most 100 levels"),
-        ("a.md", "Tea.\nCafé.".encode("cp1252"), "a.md:2: expected UTF-8"),
+        ("a.md", "+++\na = b\n+++\nTea.", 'a.md:2: expected `name = "value"`'),
+        ("a.csv", "name,city\nKiln,Oslo\n\nShop,Vesk,shut\nYard,Ulm", "a.csv:4: expected 2 comma"),
+        ("a.ipynb", '{"cells": [1]}', "a.ipynb could not be read as .ipynb"),
+        ("a.png", "PNG", "expected one of .adoc"),
         ("a.md", "---\na: b: c\n---\nTea.", "a.md:2: expected `name: value`"),
         ("a.pdf", "%PDF", "expected a PDF"),
-        ("a.docx", "PK", "expected a Word document"),
+        ("a.docx", "PK", "expected a whole .docx file"),
         ("a.parquet", "PAR1", "expected a Parquet file"),
-        ("a.xlsx", "PK", "expected text, Markdown"),
+        ("a.xlsx", "PK", "expected a whole .xlsx file"),
     ],
     ids=lambda value: str(value)[:20],
 )

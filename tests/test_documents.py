@@ -64,7 +64,8 @@ def test_wrapped_text_is_joined_and_a_list_of_facts_is_not(write):
         "Owls hunt.",
     ]
     found = described(write("a.txt", f"{wrapped}\n\n" + "\n".join(listed)))
-    assert [(text, line) for _, _, text, line in found] == [
+    assert " ".join(text for _, _, text, _ in found[:2]) == wrapped
+    assert [(text.replace("\n", " "), line) for _, _, text, line in found] == [
         *zip(PROSE, (1, 2), strict=True),
         *zip(listed, (6, 7, 8), strict=True),
     ]
@@ -115,13 +116,13 @@ def test_html(write):
     found = described(write("a.html", page))
     assert {title for _, title, _, _ in found} == {"Ferries"}
     assert [(text, line) for _, _, text, line in found] == [
-        ("Quillon sails at noon.", 2),
+        ("Quillon sails\nat noon.", 2),
         ("It is red.", 2),
         ("Then it rests.", 2),
         ("Port: Vesk; Ferry: Quillon", 3),
         ("Port: Vesk; Ferry: Skelder", 3),
-        ("Built; 1950", 4),
-        ("Crew; 12", 4),
+        ("Built: 1950", 4),
+        ("Crew: 12", 4),
     ]
     assert len({row[0] for row in found}) == len(found)
 
@@ -140,9 +141,9 @@ def test_docx_pdf_and_parquet(tmp_path):
     path = pdf(tmp_path / "a.pdf", ["Owls hunt."], ["Otters", *textwrap.wrap(" ".join(PROSE), 50)])
     assert [(f.id, f.page, f.text) for f in facts_in(path)] == [
         ("a.pdf:p1.1", 1, "Owls hunt."),
-        ("a.pdf:p2.1", 2, "Otters"),
-        ("a.pdf:p2.2#1", 2, PROSE[0]),
-        ("a.pdf:p2.2#2", 2, PROSE[1]),
+        ("a.pdf:p2.1#1", 2, "Otters"),
+        ("a.pdf:p2.1#2", 2, PROSE[0]),
+        ("a.pdf:p2.1#3", 2, PROSE[1]),
     ]
     columns = {"id": [7, 8], "Text": PROSE, "size": [1.5, float("nan")]}
     parquet.write_table(pyarrow.table(columns), tmp_path / "a.parquet")
@@ -150,6 +151,29 @@ def test_docx_pdf_and_parquet(tmp_path):
         ("7", PROSE[0], {"size": 1.5}),
         ("8", PROSE[1], {"size": None}),
     ]
+
+
+def test_parquet_with_nanoseconds_and_text_as_bytes(tmp_path):
+    moment = pyarrow.timestamp("ns")
+    columns = {
+        "text": [b"Otters eat."],
+        "at": pyarrow.array([1_000_000_001], moment),
+        "seen": pyarrow.array([[{"at": 1}]], pyarrow.list_(pyarrow.struct([("at", moment)]))),
+        "image": [b"\xff\xd8"],
+    }
+    parquet.write_table(pyarrow.table(columns), tmp_path / "a.parquet")
+    (fact,) = facts_in(tmp_path / "a.parquet")
+    assert fact.text == "Otters eat."
+    assert fact.metadata == {
+        "at": "1970-01-01 00:00:01",
+        "seen": [{"at": "1970-01-01 00:00:00"}],
+        "image": None,
+    }
+
+
+def test_a_line_with_no_full_stop_is_not_glued_to_the_next(write):
+    lines = ["The kiln in Oslo is run by Mira Holt", "The depot in Malmö is run by Tom Vale."]
+    assert [fact.text for fact in facts_in(write("a.txt", "\n".join(lines)))] == lines
 
 
 def test_a_table_with_no_text_column_gives_its_rows(write):
@@ -164,7 +188,7 @@ def test_a_value_that_looks_like_a_columns_name_is_not_the_header(write):
 
 def test_a_records_wrapped_lines_and_closing_marks_stay_with_their_sentence():
     found = facts_in([Passage("p", "Otters eat\r\nurchins.\n\n**Owls hunt.**")])
-    assert [fact.text for fact in found] == ["Otters eat urchins.", "**Owls hunt.**"]
+    assert [fact.text for fact in found] == ["Otters eat\r\nurchins.", "**Owls hunt.**"]
 
 
 def test_a_beir_folder_gives_its_corpus_alone(write, tmp_path):

@@ -63,6 +63,7 @@ PAST = {
     "half.jsonl": ('{"text": "A.", "m": "\\ud800"}', "half.jsonl:1: expected UTF-8"),
     "wide.csv": (",".join(f"c{n}" for n in range(2001)) + "\nx", "at most 2,000 columns"),
     "name.csv": ("a" * 1001 + ",b\n" + "1,2\n" * 10_000, "in a column's name"),
+    "wide.adoc": ('[cols="9999"]\n|===\n|a\n|===', "at most 2,000 columns"),
     "wide.html": ("<table><tr>" + "<td rowspan=99 colspan=99>a" * 999, "at most 2,000 columns"),
     "deep.html": ("<div>" * 10**5 + "a", "expected HTML"),
     "deep.md": (">" * 200 + " Otters swim.", "under 50 levels"),

@@ -101,6 +101,7 @@ def entries(facts, allowed=None):
 
 def followers_by_brute_force(facts, row, allowed, rules, rarity, hubs):
     holders, own, left, met = holders_of(facts, allowed), facts[row], rules.reach, {}
+    left = left // 16 if len(own) > rules.wide else left
     for concept in sorted((c for c in own if c >= hubs), key=lambda c: -rarity[c]):
         if len(holders[concept]) <= left:
             left, met[concept] = left - len(holders[concept]), holders[concept]
@@ -137,6 +138,7 @@ def random_case(seed):
         followers=int(chance.integers(1, 9)),
         by_rarity=bool(chance.random() < 0.8),
         reach=int(chance.integers(50)),
+        wide=int(chance.integers(3, 12)),
         title_reach=int(chance.integers(1, 9)),
     )
     rarity = (chance.integers(1, 9, CONCEPTS) / 9).astype(np.float32)

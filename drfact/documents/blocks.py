@@ -56,8 +56,9 @@ def table_blocks(
                 pairs = zip_longest(cells, below, fillvalue="")
                 header = [" ".join(filter(None, dict.fromkeys(pair))) for pair in pairs]
                 del tidy[number]
-            used = {at for _, row in tidy[number:] for at, cell in enumerate(row) if cell}
-            unused = (name for at, name in enumerate(header) if at not in used)
+            rest = (zip(header, row, strict=False) for _, row in tidy[number:])
+            used = {name for own in rest for name, cell in own if cell}
+            unused = (name for name in header if name not in used)
             yield Block("; ".join(filter(None, dict.fromkeys(unused))), "row", line)
         else:
             header = header or []

@@ -64,7 +64,7 @@ def _clusters(paragraphs: Iterable[Paragraph]) -> Iterator[list[tuple[Paragraph,
         if cluster and not continues and not _introduces(cluster[-1][1]):
             yield cluster
             cluster = []
-        first = replace(first, gap=("\n" if continues else "\n\n") + first.gap)
+        first = replace(first, gap=("\n" if continues else "\n\n") + first.gap.rpartition("\n")[2])
         cluster += [(paragraph, fact) for fact in (first, *others)]
     yield cluster
 

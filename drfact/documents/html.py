@@ -203,8 +203,8 @@ class _Walk:
         for block in blocks:
             if term := ", ".join(filter(None, (term.text for term in self._terms))):
                 self._blocks.append(self._terms[0]._replace(text=term, level=TERM + self._depth))
-                opening = term + (" " if term[-1] in ":?." else ": ")
-                if block.form == "lines":
+                opening = f"{term.rstrip(':')}: "
+                if block.form == "lines" and term[-1] not in "?.":
                     places = tuple(p._replace(start=p.start + len(opening)) for p in block.places)
                     block = block._replace(text=opening + block.text, places=places)
             self._terms = []

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from w3lib.encoding import html_to_unicode
+from w3lib.encoding import html_body_declared_encoding, read_bom
 
 from drfact.documents.archives import opened_archive, parsed_xml
 from drfact.documents.blocks import TITLE, Block, numbered
@@ -55,7 +55,8 @@ def book_blocks(path: Path) -> Iterator[Block]:
 
 
 def _page(data: bytes, path: Path) -> Any:
-    _, text = html_to_unicode(None, data, auto_detect_fun=lambda raw: encoding_of(raw, path))
+    stated = read_bom(data)[0] or html_body_declared_encoding(data)
+    text = data.decode(stated or encoding_of(data, path), "replace").removeprefix("\ufeff")
     require_text(text, str(path))
     root = parsed_html(text, path)
     # A question's button names the panel that it opens, whose answer is part of the page.

@@ -137,6 +137,7 @@ class _Layout:
             yield Block("\n".join(found.lines), "code")
         elif found.text:
             text = self._with_hyphens(_plain(found.text), items)
+            text = text if found.kind == "heading" or not items else _with_breaks(text, items)
             marker = found.marker if found.ordered else "-"
             bullet = f"{marker} " if found.kind == "list_item" else ""
             level = 1 + (found.level or 1) if found.kind == "heading" else 0
@@ -157,6 +158,25 @@ class _Layout:
         if head + tail in self._words or head + tail in known:
             return False
         return head in known and tail.partition("-")[0] in known and min(len(head), len(tail)) > 2
+
+
+def _with_breaks(text: str, items: list[Any]) -> str:
+    """End the sentence at a line that stops far short of the others, before one with a capital."""
+    left, right, at = min(i.x for i in items), max(i.x + i.width for i in items), 0
+    for line, following in pairwise(items):
+        is_short = (
+            line.x + line.width - left < 0.6 * (right - left)
+            and following.y > line.y + line.height / 2
+        )
+        if (
+            is_short
+            and following.text[:1].isupper()
+            and not ENDS.search(last := line.text.rstrip()[-20:])
+        ):
+            if (found := text.find(f"{last} {following.text[:8]}", at)) >= 0:
+                at = found + len(last)
+                text = f"{text[:at]}\n\n{text[at + 1 :]}"
+    return text
 
 
 def _margin_keys(item: Any, page: Any) -> list[tuple[object, ...]]:

@@ -45,7 +45,7 @@ def _wraps(lines: tuple[str, ...]) -> list[bool]:
             return False
         goes_on = following.lstrip()[0].islower() and not lines[0].lstrip()[0].islower()
         open_ended = line.endswith((",", ";", "-")) or line.split()[-1] in FUNCTION_WORDS
-        last_words = len(following.split()) < 3 and ENDS.search(following)
+        last_words = len(following.split()) == 1 and ENDS.search(following)
         shown = open_ended or last_words or _STOP_INSIDE.search(line)
         long = len(line) >= _NARROWEST or is_full(line, following)
         return bool(long and is_prose and (goes_on or (shown and is_full(line, following))))

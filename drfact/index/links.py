@@ -35,6 +35,8 @@ class LinkRules:
         followers: how many links a fact keeps.
         by_rarity: keep those with the rarest bridge, not those with the most new concepts.
         reach: bounds the work for each fact. With None, no concept is passed over.
+        wide: a fact with more concepts than this, such as a table's row, has a sixteenth of the
+            reach. Among so many, the rarest lead to followers enough.
     """
 
     hubs: int
@@ -44,6 +46,7 @@ class LinkRules:
     by_rarity: bool
     reach: int | None = None
     title_reach: int = 256
+    wide: int = 72
 
     def hub_count(self, mentions: Mentions) -> int:
         """The hubs are the concepts numbered below this."""
@@ -98,6 +101,7 @@ class _Tables(NamedTuple):
     by_rarity: bool
     reach: int
     title_reach: int
+    wide: int
 
 
 class _Targets(NamedTuple):
@@ -129,7 +133,8 @@ class Linking:
         reach = _UNBOUNDED if rules.reach is None else rules.reach
         self._tables = _Tables(
             *(mentions.concepts, mentions.spans, mentions.postings, rarity, hubs),
-            *(rules.new_concepts, rules.followers, rules.by_rarity, reach, rules.title_reach),
+            *(rules.new_concepts, rules.followers, rules.by_rarity, reach),
+            *(rules.title_reach, rules.wide),
         )
         self._lock = Lock()
         self._targets: _Targets | None = None
@@ -235,12 +240,13 @@ def _taken(tables: _Tables, facts: np.ndarray, counts: np.ndarray) -> np.ndarray
     taken, first = np.empty(entries, np.bool_), 0
     order, rarities = np.empty(widest, np.int32), np.empty(widest, np.float32)
     for fact in facts:
-        start, count, left = splits[fact], splits[fact + 1] - splits[fact], tables.reach
+        start, count = splits[fact], splits[fact + 1] - splits[fact]
+        left = reach = tables.reach // 16 if count > tables.wide else tables.reach
         for at in range(count):
             taken[first + at] = concepts[start + at] >= tables.hubs
             left -= counts[concepts[start + at]] * taken[first + at]
         if left < 0:
-            size, left = 0, tables.reach
+            size, left = 0, reach
             for at in range(count):
                 if taken[first + at]:
                     size = offer(order, rarities, size, at, float(rarity[concepts[start + at]]))

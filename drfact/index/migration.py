@@ -80,12 +80,16 @@ def old_ledger(stored: Stored) -> Callable[[], Ledger]:
 
 
 def _ledger(files: dict[str, Any], index: Path) -> Ledger:
+    places = {
+        name: [Path(os.path.normpath(index / path)) for path in paths]
+        for name, paths in files.items()
+        if paths
+    }
+    beside = 2 * sum(own[-1].exists() for own in places.values()) >= len(places)
     ledger = Ledger()
-    for name, paths in files.items():
-        places = [Path(os.path.normpath(index / path)) for path in paths or ()]
-        if places:
-            path = next((place for place in reversed(places) if place.exists()), places[0])
-            ledger.roots[path], ledger.files[name] = Root(name, "found"), Entry(path)
+    for name, own in places.items():
+        path = own[-1] if beside else own[0]
+        ledger.roots[path], ledger.files[name] = Root(name, "found"), Entry(path)
     return ledger
 
 

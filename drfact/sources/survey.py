@@ -38,7 +38,8 @@ class Survey:
                 raise DrFactError(f"{path} does not exist. Give the path of a file or a folder.")
         self.named = dict.fromkeys(map(whole_path, given))
         real = {path.resolve() for path in self.named}
-        removed = {p: digest for p, digest in known.removed.items() if p.resolve() not in real}
+        wanted = {path for path in known.removed if path.resolve() in real}
+        removed = {p: digest for p, digest in known.removed.items() if not any(around(p, wanted))}
         self.ledger = Ledger(dict(known.roots), {}, removed)
         self.left_out: dict[Path, str] = {}
         self.unreadable: dict[Path, str] = {}

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from drfact.index.links import LINK_RULES, Linking, LinkRules
 from drfact.index.mentions import Mentions, Vocabulary, keys_of, link_texts, write_mentions
-from drfact.text.corpus import read_corpus
+from drfact.sources.corpus import read_corpus
 from drfact.text.mining import mine
 from drfact.text.words import Lexicon
 
