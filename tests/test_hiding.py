@@ -1,4 +1,4 @@
-"""Filters hide all of what they exclude and cost nothing else, and repeated text takes one place."""
+"""Filters hide all that they exclude and cost nothing else. Repeated text takes one place."""
 
 from dataclasses import asdict
 

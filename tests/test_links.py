@@ -14,6 +14,7 @@ from drfact.index import links
 from drfact.index.arrays import Ragged, places_of, splits_of
 from drfact.index.links import LINK_RULES, Linking, LinkRules
 from drfact.index.mentions import TITLE, Mentions, Vocabulary, link_texts, write_mentions
+from drfact.index.relinking import updated_links
 from drfact.text.words import Lexicon
 
 
@@ -173,7 +174,7 @@ def test_an_update_is_a_build_when_concepts_come_into_reach_and_leave_it(bounded
         )
         before = places_of(old_rows, len(facts))[new_rows]
         after = places_of(new_rows, len(facts))[old_rows]
-        assert lists(new.update(old.build(), before, after)) == lists(new.build()), seed
+        assert lists(updated_links(new, old.build(), before, after)) == lists(new.build()), seed
 
 
 def test_a_rare_value_and_a_named_title_link_a_row_whose_columns_are_out_of_reach():

@@ -126,8 +126,8 @@ STEPS = {
     "a.mdx": "import X from './x'\n\n# Ops\n\n<Tabs a={{b: 1}}>\n  To roll back:\n\n"
     f"```py\n{CODE}\n```\n</Tabs>\n\n{{/* no */}}\n\nThen:\n\n1. Wait.\n2. Look.\n",
     "a.html": f"<h1>Ops</h1><p>To roll back:<pre>{CODE}</pre><p>Then:<ol><li>Wait.<li>Look.</ol>",
-    "a.rst": f"Ops\n===\n\n.. no\n\nTo :ref:`roll <x>` back:\n\n.. code-block:: py\n   :caption: x\n\n"
-    f"{INDENTED}\nThen:\n\n1. Wait.\n2. Look.\n",
+    "a.rst": "Ops\n===\n\n.. no\n\nTo :ref:`roll <x>` back:\n\n"
+    f".. code-block:: py\n   :caption: x\n\n{INDENTED}\nThen:\n\n1. Wait.\n2. Look.\n",
     "a.adoc": f"= Ops\n:go: roll\n\n// no\nTo *{{go}}* back:\n\n[source,py]\n----\n{CODE}\n----\n\n"
     "ifdef::no[]\nNo.\nendif::[]\nThen:\n\n. Wait.\n. Look.\n",
     "a.ipynb": json.dumps(

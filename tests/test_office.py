@@ -100,7 +100,8 @@ def test_merged_and_late_cells_keep_their_columns(tmp_path):
 
 
 def test_words_that_were_not_read_are_reported(tmp_path, caplog):
-    ruby = f"<w:r><w:ruby><w:rt>{run('sound')}</w:rt><w:rubyBase>{run('Kanji')}</w:rubyBase></w:ruby></w:r>"
+    parts = f"<w:rt>{run('sound')}</w:rt><w:rubyBase>{run('Kanji')}</w:rubyBase>"
+    ruby = f"<w:r><w:ruby>{parts}</w:ruby></w:r>"
     found = texts(word_file(tmp_path / "a.docx", f"<w:p>{run('Read ')}{ruby}</w:p>"))
     assert ("Kanji" in found[0]) != ("such as 'kanji'" in caplog.text)
 
@@ -155,20 +156,24 @@ def test_open_document_text(tmp_path):
         f'xmlns:{n}="urn:oasis:names:tc:opendocument:xmlns:{v}:1.0"' for n, v in names.items()
     )
     styles = (
-        f'<style:style style:name="{name}" style:family="text"><style:text-properties {own}/></style:style>'
+        f'<style:style style:name="{name}" style:family="text">'
+        f"<style:text-properties {own}/></style:style>"
         for name, own in (
             ("up", 'style:text-position="super 58%"'),
             ("i", 'fo:font-style="italic"'),
         )
     )
     body = """<text:h text:outline-level="1">Tank</text:h><text:p>No <text:span
-    text:style-name="i">2</text:span> holds 10<text:span text:style-name="up">3</text:span>.</text:p>"""
+    text:style-name="i">2</text:span> holds 10<text:span
+    text:style-name="up">3</text:span>.</text:p>"""
     with ZipFile(tmp_path / "a.odt", "w") as archive:
         archive.writestr("mimetype", "application/vnd.oasis.opendocument.text")
         archive.writestr(
             "content.xml",
-            f"<office:document-content {' '.join(spaces)}><office:automatic-styles>{''.join(styles)}"
-            f"</office:automatic-styles><office:body><office:text>{body}</office:text></office:body>"
+            f"<office:document-content {' '.join(spaces)}>"
+            f"<office:automatic-styles>{''.join(styles)}"
+            f"</office:automatic-styles>"
+            f"<office:body><office:text>{body}</office:text></office:body>"
             "</office:document-content>",
         )
     assert described(tmp_path / "a.odt") == [("Tank", "No 2 holds 10³.", "paragraph 2")]

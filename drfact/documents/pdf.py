@@ -93,7 +93,7 @@ class _Layout:
         self._words = set(_WORD.findall(text.lower()))
 
     def _running(self, page: Any) -> set[int]:
-        """The items in the margins that recur or are a page's number, and stand clear of the rest."""
+        """The items in the margins that recur or count the pages, and stand clear of the rest."""
         items, marked = page.text_items, set()
         for at, item in enumerate(items):
             keys = _margin_keys(item, page)
@@ -168,14 +168,11 @@ def _with_breaks(text: str, items: list[Any]) -> str:
             line.x + line.width - left < 0.6 * (right - left)
             and following.y > line.y + line.height / 2
         )
-        if (
-            is_short
-            and following.text[:1].isupper()
-            and not ENDS.search(last := line.text.rstrip()[-20:])
-        ):
-            if (found := text.find(f"{last} {following.text[:8]}", at)) >= 0:
-                at = found + len(last)
-                text = f"{text[:at]}\n\n{text[at + 1 :]}"
+        last = line.text.rstrip()[-20:]
+        stops = is_short and following.text[:1].isupper() and not ENDS.search(last)
+        if stops and (found := text.find(f"{last} {following.text[:8]}", at)) >= 0:
+            at = found + len(last)
+            text = f"{text[:at]}\n\n{text[at + 1 :]}"
     return text
 
 

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from drfact.compiled import compiled, inlined
-from drfact.index.arrays import Ragged, gather_rows, joined, save, save_blocks, splits_of
+from drfact.index.arrays import Ragged, joined, save, save_blocks, splits_of
 from drfact.index.heap import offer, ranked
 from drfact.index.mentions import NESTED, SUBJECT, TITLE, Mentions
 from drfact.progress import progress
 from drfact.workers import HERE, Workers
 
 _BLOCK = 4096
-_UNBOUNDED = 2**62
-_TITLE_LINK = np.float32(3)  # Puts the facts about a name that a fact mentions before its others.
+UNBOUNDED = 2**62
+TITLE_LINK = np.float32(3)  # Puts the facts about a name that a fact mentions before its others.
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Entries(Protocol):
     def postings(self) -> Ragged: ...
 
 
-class _Tables(NamedTuple):
+class LinkTables(NamedTuple):
     """E both ways, the statistics and the rules, for the compiled loops."""
 
     concepts: Ragged
@@ -104,7 +104,7 @@ class _Tables(NamedTuple):
     wide: int
 
 
-class _Targets(NamedTuple):
+class Targets(NamedTuple):
     """What is known of a follower before any fact meets it.
 
     Attributes:
@@ -130,16 +130,16 @@ class Linking:
 
     def __init__(self, mentions: Entries, rules: LinkRules, rarity: np.ndarray, hubs: int) -> None:
         self.rarity, self._facts = rarity, len(mentions.concepts.row_splits) - 1
-        reach = _UNBOUNDED if rules.reach is None else rules.reach
-        self._tables = _Tables(
+        reach = UNBOUNDED if rules.reach is None else rules.reach
+        self._tables = LinkTables(
             *(mentions.concepts, mentions.spans, mentions.postings, rarity, hubs),
             *(rules.new_concepts, rules.followers, rules.by_rarity, reach),
             *(rules.title_reach, rules.wide),
         )
         self._lock = Lock()
-        self._targets: _Targets | None = None
+        self._targets: Targets | None = None
 
-    def _prepared(self, most: int | None = None) -> tuple[_Tables, _Targets]:
+    def prepared(self, most: int | None = None) -> tuple[LinkTables, Targets]:
         with self._lock:
             if self._targets is None:
                 self._targets = _targets_of(self._tables)
@@ -153,7 +153,7 @@ class Linking:
         facts = np.arange(self._facts, dtype=np.int32) if rows is None else np.array(rows, np.int32)
         if len(facts) and not 0 <= facts.min() <= facts.max() < self._facts:
             raise IndexError(f"Rows must be from 0 to {self._facts - 1}.")
-        shared = self._prepared(most)
+        shared = self.prepared(most)
         if len(facts) <= _BLOCK:
             yield _block(shared, facts)
             return
@@ -167,28 +167,14 @@ class Linking:
         """`blocks` as one table. Each row keeps `most` followers, or as many as the rules say."""
         return joined(self.blocks(rows, most=most))
 
-    def update(self, old: Ragged, before: np.ndarray, after: np.ndarray) -> Ragged:
-        """What `build` gives, from the S of an earlier corpus.
-
-        `before` has each fact's old row, or -1 if it is new or has changed, and `after` is its
-        inverse. Both keep the facts' order.
-        """
-        tables, targets = self._prepared()
-        taken = _taken(tables, np.arange(self._facts, dtype=np.int32), targets.counts)
-        stale = before < 0
-        if tables.reach != _UNBOUNDED:
-            stale |= _unsettled(tables, targets, taken, before, after)
-        _mark_changed(tables, taken, old, before, after, stale)
-        return _merged(old, before, after, stale, self.build(np.flatnonzero(stale)))
-
     def write(self, folder: Path, blocks: Iterable[Ragged]) -> None:
         save_blocks(folder, "followers", blocks)
         save(folder, rarity=self.rarity)
 
 
-def _block(shared: tuple[_Tables, _Targets], facts: np.ndarray) -> Ragged:
+def _block(shared: tuple[LinkTables, Targets], facts: np.ndarray) -> Ragged:
     tables, targets = shared
-    values, counts = _rows(facts, _taken(tables, facts, targets.counts), tables, targets)
+    values, counts = _rows(facts, taken_entries(tables, facts, targets.counts), tables, targets)
     return Ragged(values, splits_of(counts))
 
 
@@ -199,23 +185,23 @@ def names_a_title(subject: int, nested: int) -> bool:
 
 
 @inlined
-def _strength(tables: _Tables, entry: int) -> np.float32:
+def entry_strength(tables: LinkTables, entry: int) -> np.float32:
     rarity, spans = tables.rarity[tables.concepts.values[entry]], tables.spans
     return np.float32(bridge_strength(rarity, spans[entry, SUBJECT], spans[entry, NESTED]))
 
 
-def _targets_of(tables: _Tables) -> _Targets:
+def _targets_of(tables: LinkTables) -> Targets:
     strength, titled = _by_posting(tables)
     places = np.flatnonzero(titled)
     every = Ragged(places, np.searchsorted(places, tables.postings.row_splits))
     early = np.arange(len(places)) - every.row_splits[every.row_ids] < tables.title_reach
     titles = Ragged(places[early], splits_of(np.minimum(every.lengths, tables.title_reach)))
     sizes = tables.concepts.lengths.astype(np.int16)
-    return _Targets(strength, titled, titles, tables.postings.lengths, sizes)
+    return Targets(strength, titled, titles, tables.postings.lengths, sizes)
 
 
 @compiled
-def _by_posting(tables: _Tables) -> tuple[np.ndarray, np.ndarray]:
+def _by_posting(tables: LinkTables) -> tuple[np.ndarray, np.ndarray]:
     (concepts, splits), (holders, starts), spans = tables.concepts, tables.postings, tables.spans
     strength, titled = np.empty(len(holders), np.float32), np.zeros(len(holders), np.bool_)
     places = starts.copy()
@@ -224,13 +210,16 @@ def _by_posting(tables: _Tables) -> tuple[np.ndarray, np.ndarray]:
             concept = concepts[entry]
             at = places[concept]
             if at < starts[concept + 1] and holders[at] == fact:
-                strength[at], titled[at] = _strength(tables, entry), spans[entry, SUBJECT] == TITLE
+                strength[at], titled[at] = (
+                    entry_strength(tables, entry),
+                    spans[entry, SUBJECT] == TITLE,
+                )
                 places[concept] += 1
     return strength, titled
 
 
 @compiled
-def _taken(tables: _Tables, facts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def taken_entries(tables: LinkTables, facts: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """For each entry of these facts in turn, whether it is neither a hub nor passed over."""
     (concepts, splits), rarity = tables.concepts, tables.rarity
     entries = widest = 0
@@ -260,7 +249,7 @@ def _taken(tables: _Tables, facts: np.ndarray, counts: np.ndarray) -> np.ndarray
 
 @compiled
 def _rows(
-    facts: np.ndarray, taken: np.ndarray, tables: _Tables, targets: _Targets
+    facts: np.ndarray, taken: np.ndarray, tables: LinkTables, targets: Targets
 ) -> tuple[np.ndarray, np.ndarray]:
     (concepts, splits), spans, (holders, starts), _, hubs, new_concepts, cap, by_rarity = tables[:8]
     strength, titled, (titles, title_splits), _, sizes = targets
@@ -273,7 +262,7 @@ def _rows(
         met = 0
         for entry in range(splits[fact], splits[fact + 1]):
             leads = names_a_title(spans[entry, SUBJECT], spans[entry, NESTED])
-            concept, bonus = concepts[entry], _TITLE_LINK * np.float32(leads)
+            concept, bonus = concepts[entry], TITLE_LINK * np.float32(leads)
             # These loops have no branch, and unsigned places need no check for a negative one.
             if taken[first + entry - splits[fact]]:
                 for at in range(np.uint64(starts[concept]), np.uint64(starts[concept + 1])):
@@ -296,122 +285,10 @@ def _rows(
                 and other != fact
                 and may_follow(shared[other], sizes[fact], sizes[other], new_concepts)
             ):
-                size = offer(best, scores, size, np.int32(other), score)
+                size = offer(best, scores, size, np.int32(other), score)  # type: ignore[arg-type]
                 bar = scores[0] if 0 < size == cap else bar
             shared[other], total[other] = 0, 0
         ranked(best, scores, size)
         counts[number] = size
         filled += size
     return values[:filled].copy(), counts
-
-
-def _unsettled(
-    tables: _Tables, targets: _Targets, taken: np.ndarray, before: np.ndarray, after: np.ndarray
-) -> np.ndarray:
-    """The facts that may have passed over other concepts, or reached other titled facts, before.
-
-    A concept had the facts that stayed, and at most all that went. What is taken at both of those
-    counts is taken at any between.
-    """
-    (concepts, splits), spans = tables.concepts, tables.spans
-    facts, gone = np.arange(len(before), dtype=np.int32), np.count_nonzero(after < 0)
-    added = gather_rows(tables.concepts, np.flatnonzero(before < 0)).values
-    stayed = targets.counts - np.bincount(added, minlength=len(targets.counts))
-    doubtful = taken != _taken(tables, facts, stayed)
-    if gone:
-        doubtful |= taken != _taken(tables, facts, stayed + gone)
-    titles = targets.titles.lengths
-    cut = (titles > 0) & (titles + gone >= tables.title_reach)
-    cut[: tables.hubs] = False
-    passed = np.flatnonzero(~taken & cut[concepts])
-    doubtful[passed] |= names_a_title(spans[passed, SUBJECT], spans[passed, NESTED])
-    unsettled = np.zeros(len(before), bool)
-    unsettled[np.searchsorted(splits, np.flatnonzero(doubtful), "right") - 1] = True
-    return unsettled
-
-
-@compiled
-def _score(tables: _Tables, taken: np.ndarray, fact: int, other: int) -> float:
-    """What `_rows` gives one pair, to the bit, or minus infinity if the rules bar it.
-
-    The fact must not be `_unsettled`, so that it reaches every fact whose title it names.
-    """
-    (concepts, splits), spans = tables.concepts, tables.spans
-    shared, total = 0, np.float32(0)
-    for entry in range(splits[fact], splits[fact + 1]):
-        if concepts[entry] < tables.hubs:
-            continue
-        names = names_a_title(spans[entry, SUBJECT], spans[entry, NESTED])
-        for theirs in range(splits[other], splits[other + 1]):
-            if concepts[entry] == concepts[theirs]:
-                leads = names and spans[theirs, SUBJECT] == TITLE
-                if leads or taken[entry]:
-                    total += _strength(tables, theirs) + _TITLE_LINK * np.float32(leads)
-                    shared += 1
-                break
-    own, size = splits[fact + 1] - splits[fact], splits[other + 1] - splits[other]
-    if not may_follow(shared, own, size, tables.new_concepts):
-        return -np.inf
-    return np.float64(total) if tables.by_rarity else np.float64(size - shared)
-
-
-@compiled
-def _mark_changed(
-    tables: _Tables,
-    taken: np.ndarray,
-    old: Ragged,
-    before: np.ndarray,
-    after: np.ndarray,
-    stale: np.ndarray,
-) -> None:
-    """Mark the facts that lost a follower, or among whose followers a new one belongs."""
-    for row in range(len(after) if after.min() < 0 else 0):
-        for at in range(old.row_splits[row], old.row_splits[row + 1]):
-            if after[old.values[at]] < 0 and after[row] >= 0:
-                stale[after[row]] = True
-    (concepts, splits), (holders, starts) = tables.concepts, tables.postings
-    last_met = np.full(len(before), -1, np.int32)
-    for new in np.flatnonzero(before < 0):
-        for entry in range(splits[new], splits[new + 1]):
-            concept = concepts[entry]
-            crowded = starts[concept + 1] - starts[concept] > tables.reach
-            if concept < tables.hubs or (crowded and tables.spans[entry, SUBJECT] != TITLE):
-                continue
-            for fact in holders[starts[concept] : starts[concept + 1]]:
-                if not stale[fact] and last_met[fact] != new:
-                    last_met[fact] = new
-                    followers = old.values[
-                        old.row_splits[before[fact]] : old.row_splits[before[fact] + 1]
-                    ]
-                    last = after[followers[-1]] if len(followers) >= max(tables.cap, 1) else -1
-                    stale[fact] = _displaces(tables, taken, fact, new, last)
-
-
-@compiled
-def _displaces(tables: _Tables, taken: np.ndarray, fact: int, new: int, last: int) -> bool:
-    """Whether `new` follows the fact before its `last` follower, which is -1 if there is room."""
-    score = _score(tables, taken, fact, new)
-    if score == -np.inf or last < 0:
-        return score > -np.inf
-    bar = _score(tables, taken, fact, last)
-    return score > bar or (score == bar and new < last)
-
-
-@compiled
-def _merged(
-    old: Ragged, before: np.ndarray, after: np.ndarray, stale: np.ndarray, built: Ragged
-) -> Ragged:
-    values = np.empty(len(old.values) + len(built.values), np.int32)
-    splits, filled, taken = np.zeros(len(before) + 1, np.int64), 0, 0
-    for fact, row in enumerate(before):
-        if stale[fact]:
-            for at in range(built.row_splits[taken], built.row_splits[taken + 1]):
-                values[filled] = built.values[at]
-                filled += 1
-            taken += 1
-        else:
-            for at in range(old.row_splits[row], old.row_splits[row + 1]):
-                values[filled] = after[old.values[at]]
-                filled += 1
-        splits[fact + 1] = filled
-    return Ragged(values[:filled], splits)

@@ -22,6 +22,7 @@ from drfact.index.facts import Facts
 from drfact.index.index import Index
 from drfact.index.links import Linking
 from drfact.index.mentions import Linked, Mentions, Vocabulary, keys_of, link_texts, write_mentions
+from drfact.index.relinking import updated_links
 from drfact.index.search import update_search
 from drfact.index.vectors import Known, write_likeness, write_vectors
 from drfact.text import mining
@@ -68,7 +69,7 @@ def splice_index(draft: Draft, old: Index, facts: Facts, rows: np.ndarray) -> di
         )
         rarity[kept >= 0] = load(old.stored.path("links"), "rarity")[kept[kept >= 0]]
         linking = Linking(mentions, old.rules, rarity, hubs)
-        followers = linking.update(old.followers, before, _inverse(before, len(old.facts)))
+        followers = updated_links(linking, old.followers, before, _inverse(before, len(old.facts)))
         draft.part("links", key, lambda f: linking.write(f, [followers]))
 
         name, named = mentions.names.__getitem__, Known(old.concept_vectors, kept)

@@ -155,7 +155,7 @@ def _read_files(reading: Reading, known: Ledger, split: bool, only: Path | None)
             files[name] = replace(entry, digest=content if facts else "", read_by=code)
             if not facts:
                 raise DrFactError(
-                    f"Found no fact in {path}: it has no text, but for any menus, footers and hidden text."
+                    f"Found no fact in {path}: it has no text, but any that is hidden or a menu."
                 )
         except (DrFactError, OSError) as error:
             if path == only and name not in reading.facts:

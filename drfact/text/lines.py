@@ -21,8 +21,8 @@ MAX_RECORDS = 4_000_000_000  # And of a file that is read by lines.
 MAX_DEPTH = 100
 
 _PIECE = 4 * MAX_LINE + 4  # A piece with no line ending holds too long a line in any encoding.
-# Unicode, and the code pages of Windows that a few words tell apart. With another of one byte a letter
-# to choose from, a lone £ or ø is often misread.
+# Unicode, and the code pages of Windows that a few words tell apart. With another of
+# one byte a letter to choose from, a lone £ or ø is often misread.
 _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp932", "cp949", "gb18030"),
