@@ -8,7 +8,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 PYTHON = (ROOT / ".python-version").read_text().strip()
-SYSTEMS = ("x86_64-manylinux_2_28", "aarch64-apple-darwin", "x86_64-pc-windows-msvc")
+SYSTEMS = ("x86_64-manylinux_2_34", "aarch64-apple-darwin", "x86_64-pc-windows-msvc")
 
 setup = ConfigParser()
 setup.read(ROOT / "setup.cfg", encoding="utf-8")

@@ -38,6 +38,8 @@ def test_an_excluded_sentence_is_in_no_field(engine):
         ({"Draft": "yes"}, {"hrm.md", "toml.md"}),
         *(({"source": s}, {"hr/pay.md"}) for s in ("hr", "HR/", "./hr", "docs/hr", "hr\\pay.md")),
         ({"title": "plans"}, {"hrm.md"}),
+        ({"title": "Old"}, {"hrm.md"}),
+        ({"source": "pay.md"}, {"hr/pay.md"}),
         ({"id": ["toml.md:4", "toml.md:6"]}, {"toml.md"}),
     ],
 )

@@ -1,6 +1,7 @@
 """HTML, Markdown and the other kinds of marked-up text, read as people see them."""
 
 import json
+import re
 from email.message import EmailMessage
 from itertools import groupby
 from zipfile import ZipFile
@@ -34,6 +35,9 @@ def passages(facts):
         ("The 1<sup>st</sup> has H<sub>2</sub>O<sup><a href=#n>1</a></sup>.", "The 1st has H2O."),
         ("It costs <del>10</del><ins>25</ins> <s>or 9 </s>euros.", "It costs 25 euros."),
         ('Tea is <span style="display: none">not </span>free.', "Tea is free."),
+        ("It is 101<sub>2</sub> or <x-y>five</x-y>.", "It is 101₂ or five."),
+        ("Add <math><msup><mn>10</mn><mn>3</mn></msup></math> g.", "Add 10³ g."),
+        ("Click <button>Save</button> to keep it.", "Click Save to keep it."),
         ("Use <code>pathlib.Path</code> now.", "Use pathlib.Path now."),
     ],
 )
@@ -163,6 +167,54 @@ def test_a_lead_in_stays_with_its_code_and_its_list(write, name, ending):
 )
 def test_tables(read, name, content, line):
     assert read(name, content, "text", "line") == [("Plan: Basic; Price: 5", line)]
+
+
+@pytest.mark.parametrize(
+    ("rows", "texts"),
+    [
+        ("Employee|Ada Byron/Manager|Bob", ["Employee: Ada Byron", "Manager: Bob"]),
+        ("Name|Team/Ada|Teal", ["Name: Ada; Team: Teal"]),
+        ("<b>Ferry</b>|<b>Port</b>/Quillon|Vesk", ["Ferry: Quillon; Port: Vesk"]),
+        ("Ada|31|Oslo/Bob|44|Rome", ["Ada; 31; Oslo", "Bob; 44; Rome"]),
+        ("Option|Default/none|none", ["Option: none; Default: none"]),
+        ("Plan|SSO|API/Pro|<img alt=Yes>|1", ["Plan: Pro; SSO: Yes; API: 1"]),
+        ("Sales||March/Area|Units|Sum/N|5|9", ["Sales: March", "Area: N; Units: 5; Sum: 9"]),
+        (
+            "Name|Team/Ada|Teal//City|Rent|Size/Oslo|9|5",
+            ["Name: Ada; Team: Teal", "City: Oslo; Rent: 9; Size: 5"],
+        ),
+        ("Name|Team/Ada|Teal//Bo|Jade", ["Name: Ada; Team: Teal", "Name: Bo; Team: Jade"]),
+    ],
+)
+def test_a_header_that_the_markup_does_not_name(read, rows, texts):
+    rows = re.sub("(?<!<)/", "<tr><td>", rows).replace("|", "<td>")
+    assert read("a.html", f"<table><tr><td>{rows}</table>") == texts
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "text"),
+    [
+        ("a.md", "Set<A> takes <source> in <time> s.", "Set<A> takes <source> in <time> s."),
+        ("a.md", "It is hot.[^1]\n\n[^1]: Very", "It is hot.\n\nVery"),
+        ("a.md", "> [!WARNING]\n> It is hot.", "Warning:\nIt is hot."),
+        ("a.md", "---\n\nNote: it is hot.\n\n---", "Note: it is hot."),
+        ("a.mdx", "{/* a\n\nb */}\n\nexport const a = {\n\n b: 1\n}\n\nHot.", "Hot."),
+        ("a.html", "<ol type=a start=2><li>One<li value=5>Two</ol>", "b. One\ne. Two"),
+        ("a.html", "<div class='has-cookie-banner'><p>It is hot.</div>", "It is hot."),
+        ("a.rst", "3. :samp:`git clone <url>`\n4. |release|", "3. git clone <url>\n4. |release|"),
+        ("a.rst", ".. warning:: It is hot.\n\n.. todo:: Mend.", "Warning:\n\nIt is hot."),
+        ("a.adoc", "Kiln\n----\n\n. One\n.. A\n. Two\n\n[comment]\nNo.", "1. One\n  1. A\n2. Two"),
+        ("a.adoc", ":a: b\n\nIf x << 2 and y >> 3, `+{a}+`.", "If x << 2 and y >> 3, {a}."),
+        ("a.csv", 'text\n"One.\n\nTwo."', "One.\n\nTwo."),
+    ],
+)
+def test_what_a_passage_shows(write, name, content, text):
+    assert [*passages(facts_in(write(name, content))).values()] == [text]
+
+
+def test_a_heading_ends_with_the_box_that_holds_it(read):
+    page = "<h2>Help</h2><details><summary>Post</summary><h2>EU</h2>Two days.</details>Ask us."
+    assert read("a.html", page, "title") == [("Help: Post: EU",), ("Help",)]
 
 
 def test_a_header_of_two_rows(read):

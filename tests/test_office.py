@@ -43,6 +43,10 @@ def word_file(path, body):
 
 BOX = f"<w:txbxContent><w:p>{run('The valve is here.')}</w:p></w:txbxContent>"
 SHAPE = f'<v:shape xmlns:v="urn:schemas-microsoft-com:vml"><v:textbox>{BOX}</v:textbox></v:shape>'
+SIGNS = f'<w:r><w:sym w:font="Symbol" w:char="F0B3"/></w:r>{run("5 ")}'
+SIGNS += f'<w:r><w:sym w:font="Symbol" w:char="F06D"/></w:r>{run("g")}'
+FORMULA = f"""<m:oMath {nsdecls("m")}><m:sSup><m:e><m:r><m:t>10</m:t></m:r></m:e>
+<m:sup><m:r><m:t>-4</m:t></m:r></m:sup></m:sSup></m:oMath>"""
 DELETED = "<w:del><w:r><w:delText>always </w:delText></w:r></w:del>"
 
 
@@ -50,6 +54,8 @@ DELETED = "<w:del><w:r><w:delText>always </w:delText></w:r></w:del>"
     ("paragraph", "expected"),
     [
         (f"{run('We are ')}{DELETED}<w:ins>{run('not ')}</w:ins>{run('in.')}", ["We are not in."]),
+        (SIGNS, ["≥5 μg"]),
+        (FORMULA, ["10⁻⁴"]),
         (run("We are ") + run("not ", "<w:vanish/>") + run("in."), ["We are in."]),
         (run("It is 10") + run("4", '<w:vertAlign w:val="superscript"/>'), ["It is 10⁴"]),
         (f"{run('By ')}<w:sdt><w:sdtContent>{run('Mira.')}</w:sdtContent></w:sdt>", ["By Mira."]),
@@ -90,6 +96,7 @@ def test_merged_and_late_cells_keep_their_columns(tmp_path):
         cell("Night") + cell("", "<w:vMerge/>") + cell("Amber", '<w:vMerge w:val="restart"/>'),
         cell("Dawn") + cell("") + cell("", "<w:vMerge/>"),
         '<w:trPr><w:gridBefore w:val="2"/></w:trPr>' + cell("Teal"),
+        "<w:trPr><w:del/></w:trPr>" + cell("Old") * 3,
     ]
     table = f"<w:tbl>{''.join(f'<w:tr>{row}</w:tr>' for row in rows)}</w:tbl>"
     assert texts(word_file(tmp_path / "a.docx", table)) == [
@@ -115,15 +122,16 @@ def test_a_parsers_failure_stops_no_other_file(write, monkeypatch):
 
 def test_slides(tmp_path):
     deck = pptx.Presentation()
-    for title, body in (("Kiln", "It is hot."), ("", "It has no title.")):
+    for title, body in (("Kiln", "It is hot."), ("", ""), ("Old", "No."), ("", "It has no title.")):
         slide = deck.slides.add_slide(deck.slide_layouts[1])
         slide.shapes.title.text, slide.placeholders[1].text = title, body
+    deck.slides[2].element.set("show", "0")
     slide.notes_slide.notes_text_frame.text = "Say so."
     deck.save(tmp_path / "a.pptx")
     assert described(tmp_path / "a.pptx") == [
         ("Kiln", "It is hot.", "slide 1, paragraph 2"),
-        ("", "It has no title.", "slide 2, paragraph 1"),
-        ("", "Say so.", "slide 2, paragraph 2"),
+        ("", "It has no title.", "slide 4, paragraph 1"),
+        ("", "Say so.", "slide 4, paragraph 2"),
     ]
 
 
@@ -203,6 +211,15 @@ def test_a_sentence_across_pages_without_their_running_lines(tmp_path):
         ("", "A claim must be approved by the Finance Director.", "page 1"),
         ("", "Keep receipts.", "page 2"),
         ("", "Cycle.", "page 3"),
+    ]
+
+
+def test_a_table_over_two_pages_keeps_its_header(tmp_path):
+    rows = [["Item", "City", "Price"], *([f"Part{n}", f"Town{n}", str(n)] for n in range(60))]
+    grid = [("GRID", (0, 0), (-1, -1), 0.5, "black")]
+    SimpleDocTemplate(str(tmp_path / "a.pdf")).build([Table(rows, [90] * 3, style=grid)])
+    assert texts(tmp_path / "a.pdf") == [
+        f"Item: Part{n}; City: Town{n}; Price: {n}" for n in range(60)
     ]
 
 

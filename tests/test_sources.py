@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -140,6 +141,64 @@ def test_an_empty_mount_point_loses_nothing_without_prune(docs, write, cli):
     assert texts(index) == before
     assert cli("add", "--index", index, "--prune")[0] == 0
     assert texts(index) == ["Owls hunt."]
+
+
+def test_like_files_elsewhere_do_not_make_an_absent_folder_count_as_moved(docs, write, tmp_path):
+    footer, index = "This page is confidential.", docs[1]
+    for name, text in (("a", f"Owls hunt. {footer}"), ("b", f"Bats fly. {footer}"), ("c", "MIT.")):
+        write(f"share/{name}.md", text)
+    add_to_index(tmp_path / "share", index)
+    shutil.rmtree(tmp_path / "share")
+    write("share/NOT_MOUNTED.txt", "")
+    for name, text in (("a", f"Cats nap. {footer}"), ("c", "MIT.")):
+        write(f"docs/{name}.md", text)
+    add_to_index(None, index)
+    assert {"Owls hunt.", "Bats fly.", "Cats nap."} < set(texts(index))
+
+
+def test_a_file_that_broke_as_its_folder_moved_keeps_its_facts(docs, write, tmp_path):
+    before, folder = contents(docs[1]), docs[0].rename(tmp_path / "manual")
+    write("manual/rota.md", "---\na: b: c\n---\n")
+    assert list(add_to_index(folder, docs[1]).skipped) == ["rota.md"]
+    assert contents(docs[1]) == before
+
+
+def test_a_removed_record_stays_out_by_its_id_and_its_twin_stays_in(docs, write):
+    records = [{"id": n, "text": "Owls hunt voles at night."} for n in range(3)]
+    add_to_index(write("docs/a.jsonl", jsonl(records)).parent, docs[1])
+    remove_from_index(docs[1], ids="1")
+    records[1]["text"] = "Owls hunt mice."
+    add_to_index(write("docs/a.jsonl", jsonl(records)).parent, docs[1])
+    assert set(Index(docs[1]).facts.ids) & {"0", "1", "2"} == {"0", "2"}
+
+
+@posix
+def test_what_was_removed_stays_out_of_links_and_copies(docs, tmp_path):
+    folder, index = docs
+    remove_from_index(index, sources="billing", ids="search/index.md:1")
+    (tmp_path / "link").symlink_to("docs")
+    add_to_index([tmp_path / "link", shutil.copytree(folder, tmp_path / "copy")], index)
+    assert set(texts(index)) == {"Team Amber is on call.", "Otters eat urchins."}
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="Git is the check.")
+@pytest.mark.parametrize(
+    "lines",
+    [
+        *("* !*/ !*.md", "docs/** !docs/keep.md", "docs/**/", "*/ !docs/", "/a.md sub/"),
+        "build\\ ! [z-a] [[:upper:]]*",
+    ],
+)
+def test_ignore_files_mean_what_they_mean_to_git(write, tmp_path, lines):
+    for name in "a.md B.md c.txt docs/a.md docs/keep.md docs/c.txt docs/sub/a.md".split():
+        write(name, "Text.")
+    write(".gitignore", "\n".join(lines.split()))
+    subprocess.run(["git", "init", "--quiet"], cwd=tmp_path, check=True)
+    for folder in (tmp_path, tmp_path / "docs"):
+        listed = subprocess.check_output(
+            "git ls-files -o --exclude-standard".split(), cwd=folder, text=True
+        )
+        assert set(read_corpus(folder).facts) == set(listed.split()) - {".gitignore"}
 
 
 def test_a_disk_inside_a_folder_may_be_unmounted(docs, monkeypatch):

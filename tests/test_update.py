@@ -89,9 +89,9 @@ def test_a_file_is_known_by_its_path_and_not_by_its_name(docs, write, tmp_path):
     add_to_index(write("third/rota.md", "Team Onyx sweeps."), index)
     assert contents(index) == [
         ("billing/index.md", "Invoices go to Vesk."),
+        ("rota.md", "Team Onyx sweeps."),
         *before[2:],
         ("other/rota.md", "Team Jade cooks."),
-        ("rota.md", "Team Onyx sweeps."),
     ]
 
 

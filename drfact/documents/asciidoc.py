@@ -2,12 +2,14 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterator
-from itertools import batched
+from itertools import batched, pairwise
 from pathlib import Path
 
-from drfact.documents.blocks import TERM, TITLE, Block, table_blocks
+from drfact.documents.blocks import TERM, TITLE, Block
 from drfact.documents.scripts import raised
+from drfact.documents.tables import Cells, Row, table_blocks
 from drfact.progress import log
 from drfact.text.lines import MAX_LINE, read_text
 from drfact.text.tables import MAX_COLUMNS, require_columns
@@ -18,7 +20,8 @@ _VERBATIM = re.compile(r"(-{4,}|\.{4,}|\+{4,}|/{4,}|[|,:]={3,})$|(```)")
 _NO_TEXT = re.compile(r"(?:={4,}|\*{4,}|_{4,}|--|\+|'{3,}|<{3,})$|//|(?:toc|image|video|audio)::")
 _ATTRIBUTE = re.compile(r":(!?[\w-]+!?):(?: +(.*))?$")
 _CONDITION = re.compile(r"(ifdef|ifndef|ifeval|endif)::([^\[]*)\[(.*)\]$")
-_HEADING = re.compile(r"(={1,6}|#{1,6}) +(\S.*?)(?: +=+)?$")
+_HEADING = re.compile(r"(={1,6}|#{1,6}) +(\S.*)")
+_UNDERLINES = {"=": "=", "-": "==", "~": "===", "^": "===="}  # The older way to mark a heading.
 _ITEM = re.compile(r"\s*(\*{1,5}|-|\.{1,5}|\d{1,3}\.|<\d{1,2}>) +(.*)")
 _TERM = re.compile(r"\s*(\S.{0,200}?)(?::{2,4}|;;)(?: +(.*))?$")
 _CELL = re.compile(
@@ -29,15 +32,16 @@ _MARKUP = [  # Each keeps its last group that matched.
     for pattern in (
         r"\[\[[^\[\]]*\]\]|\(\(\([^()]*\)\)\)|\bimage:[^\s\[]+\[[^\[\]]*\]|(?m: \+$)",
         r"\[\.?line-through\]#+[^#]*#+",
-        r"\b(?:link:|xref:|mailto:|(?=https?:))([^\s\[]+)\[(?:([^\[\]^]+)\^?)?\]",
+        r"\b(?:link:|xref:|mailto:|(?=https?:))([^\s\[]{1,500}+)\[(?:([^\[\]^]+)\^?)?\]",
         r"\b(?:kbd|btn|pass|stem):\w*\[([^\[\]]*)\]",
-        r"<<([^,<>]+)(?:, *([^<>]+))?>>",
+        r"<<([^\s,<>][^,<>]*)(?:, *([^<>]+))?>>",
         r"(\*\*|__|##)([^*_#]+)\1",
         r"(?:\[\.[\w.-]+\])?(?<![\w*])([*_#+])(?=\S)((?:(?!\1).){1,500})(?<=\S)\1(?!\w)",
         r"(?<=\w)~([^\s~]+)~",
     )
 ]
-_CODE = re.compile(r"`\+?([^`]+?)\+?`")
+_CODE = re.compile(r"`([^`]+)`")
+_NOTICES = ("NOTE", "TIP", "IMPORTANT", "WARNING", "CAUTION")
 _NOTE, _RAISED = re.compile(r"footnote:[\w-]*\[([^\[\]]*)\]"), re.compile(r"\^([^\s^]+)\^")
 
 
@@ -54,7 +58,7 @@ class _Reader:
     def _shown(self, text: str) -> Iterator[Line]:
         """The lines that the document's conditions let through."""
         shown: list[bool] = []
-        for number, line in enumerate(map(str.rstrip, text.split("\n")), 1):
+        for number, line in enumerate(_with_headings_marked(text), 1):
             if found := _CONDITION.match(line):
                 known = any(name in self._values for name in re.split("[,+]", found[2]))
                 holds = found[1] == "ifeval" or known == (found[1] == "ifdef")
@@ -74,12 +78,13 @@ class _Reader:
 
     def blocks(self) -> Iterator[Block]:
         """`held` is the block that later lines may still add to, and `term` what it defines."""
-        held, style, term, count = Block(""), "", "", 0
+        held, style, term, counts = Block(""), "", "", Counter[str]()
         more: list[str] = []
+        attached = False  # To the item above, whose list then goes on.
         for number, line in self._lines:
             fence, heading = _VERBATIM.match(line), _HEADING.match(line)
             item, named = _ITEM.match(line), _TERM.match(line)
-            attribute, options = _ATTRIBUTE.match(line), re.fullmatch(r"\[.*\]", line)
+            attribute, options = _ATTRIBUTE.match(line), re.fullmatch(r"\[(?!\d+\] ).*\]", line)
             silent = not line or _NO_TEXT.match(line) or attribute or options
             if held.text and not (silent or fence or (held.form != "code" and (item or named))):
                 more.append(line)
@@ -87,7 +92,9 @@ class _Reader:
             if held.text:
                 text = "\n".join([held.text, *more])
                 text = text if held.form == "code" else self._inline(text)
-                yield held._replace(text=f"{term}: {text}" if term else text)
+                label = term or next((n.capitalize() for n in _NOTICES if f"[{n}]" in style), "")
+                if "[comment]" not in style:
+                    yield held._replace(text=f"{label}: {text}" if label else text)
                 yield from [Block("", level=TERM)] * bool(term)
                 held, more, style, term = Block(""), [], "", ""
             if fence:
@@ -97,12 +104,29 @@ class _Reader:
                 self._values.pop(attribute[1].strip("!"), None)
                 self._values[attribute[1]] = self._filled(attribute[2] or "")
             elif silent:
+                attached = line == "+" or (attached and bool(line))
                 style += line if options else ""
             elif heading:
-                yield Block(self._inline(heading[2]), line=number, level=TITLE + len(heading[1]))
+                counts.clear()
+                yield Block(
+                    self._inline(heading[2].removesuffix(f" {heading[1]}")),
+                    line=number,
+                    level=TITLE + len(heading[1]),
+                )
             elif item:
-                count = count + 1 if item[1][0] == "." else 0
-                bullet = f"{count}. " if count else "- " if item[1][0] in "*-" else f"{item[1]} "
+                mark = item[1]
+                counts = Counter(
+                    {own: n for own, n in counts.items() if len(own) <= len(mark) or mark[0] != "."}
+                )
+                counts[mark] += 1
+                bullet = (
+                    f"{counts[mark]}. "
+                    if mark[0] == "."
+                    else "- "
+                    if mark[0] in "*-"
+                    else f"{mark} "
+                )
+                bullet = "  " * (len(mark) - 1) * (mark[0] in "*.") + bullet
                 held = Block(item[2], line=number, bullet=bullet)
             elif named:
                 yield Block(term := self._inline(named[1]), line=number, level=TERM)
@@ -112,7 +136,8 @@ class _Reader:
             elif not term and (line[0].isspace() or re.search(r"\[(?:source|literal)", style)):
                 held = Block(line, "code", number)
             else:
-                held, count = Block(line.strip(), line=number), 0
+                held = Block(line.strip(), line=number)
+                counts = counts if attached else Counter()
 
     def _fenced(self, fence: str, style: str) -> Iterator[Block]:
         lines: list[Line] = []
@@ -127,11 +152,12 @@ class _Reader:
         elif lines and fence[0] != "/":
             yield Block("\n".join(line for _, line in lines), "code", lines[0][0])
 
-    def _rows(self, lines: list[Line], kind: str, style: str) -> Iterator[tuple[int, list[str]]]:
+    def _rows(self, lines: list[Line], kind: str, style: str) -> Iterator[Row]:
         """Cells fill the columns in turn, wherever the lines break."""
         if kind != "|" or "format=csv" in style:
             for number, line in lines:
-                yield number, next(csv.reader([line], delimiter=kind.replace("|", ",")), [])
+                own: Cells = [*next(csv.reader([line], delimiter=kind.replace("|", ",")), [])]
+                yield from [(number, own)] * bool(line)
             return
         before, *parts = _CELL.split("\n".join(text for _, text in lines))
         cells: list[tuple[int, int, int, str]] = []
@@ -143,16 +169,15 @@ class _Reader:
         columns = _column_count(stated[1] or stated[2] or "") if stated else 0
         columns = columns or sum(wide for at, wide, _, _ in cells if at == first_line)
         require_columns(columns, f"{self._path}:{first_line}")
-        rows: list[dict[int, str]] = [{}]
+        rows: list[dict[int, str | None]] = [{}]
         at, start = 0, 0
         for number, wide, tall, content in cells:
             start = start or number
             column = next(c for c in range(MAX_COLUMNS + 200) if c not in rows[at])
             rows += [{} for _ in range(at + tall + 1 - len(rows))]
             for row in rows[at : at + tall]:
-                row |= dict.fromkeys(
-                    range(column, column + wide), self._inline(content).replace("\\|", "|")
-                )
+                row |= dict.fromkeys(range(column, column + wide))
+                row[column] = self._inline(content).replace("\\|", "|")
             while at < len(rows) - 1 and len(rows[at]) >= columns:
                 yield start or number, [rows[at][c] for c in sorted(rows[at])]
                 at, start = at + 1, 0
@@ -164,14 +189,37 @@ class _Reader:
 
     def _inline(self, text: str) -> str:
         """As it is shown. Code keeps every sign, and a footnote follows in brackets."""
-        pieces = _CODE.split(self._filled(text))
-        code, text = iter(pieces[1::2]), "\0".join(pieces[::2])
+        pieces = _CODE.split(text)
+        code = (
+            own[1:-1] if own[0] == own[-1] == "+" else self._filled(own) for own in pieces[1::2]
+        )
+        text = self._filled("\0".join(pieces[::2]))
         for pattern in _MARKUP:
             text = pattern.sub(_last_group, text)
         text = _RAISED.sub(
             lambda m: raised(m[1], m.string[max(m.start() - 24, 0) : m.start()]), text
         )
-        return re.sub("\0", lambda _: next(code), _NOTE.sub(r" (\1)", text))
+        return re.sub("\0", lambda _: next(code, ""), _NOTE.sub(r" (\1)", text))
+
+
+def _with_headings_marked(text: str) -> list[str]:
+    """The lines, with "== Title" for a title that is underlined."""
+    lines, fence = [line.rstrip() for line in text.split("\n")], ""
+    for at, (title, below) in enumerate(pairwise(list(lines))):
+        underlined = (
+            len(set(below)) == 1 and below[0] in _UNDERLINES and abs(len(below) - len(title)) < 2
+        )
+        if (
+            not fence
+            and underlined
+            and title[:1].isalnum()
+            and title[-1] != ":"
+            and not (at and lines[at - 1][:1].isalnum())
+        ):
+            lines[at : at + 2] = f"{_UNDERLINES[below[0]]} {title}", ""
+        elif _VERBATIM.match(below) and fence in ("", below):
+            fence = "" if fence else below
+    return lines
 
 
 def _last_group(match: re.Match[str]) -> str:

@@ -125,6 +125,8 @@ def _under_headings(blocks: Iterable[Block]) -> Iterator[tuple[Block, str, int]]
         if bare and path[-1].level >= block.level:
             yield path[-1], _title(path[:-1]), section
             bare = False
+        if not words and block.level >= TERM and all(h.level < block.level for h in path):
+            continue
         path = [heading for heading in path if heading.level < block.level]
         section += 1
         if len(words) > MAX_HEADING and block.level < TERM:  # Prose in a heading's type.

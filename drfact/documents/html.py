@@ -3,21 +3,24 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from string import ascii_lowercase
 from typing import Any
 
 from lxml import etree
 
-from drfact.documents.blocks import TERM, Block, Place, table_blocks
-from drfact.documents.scripts import raised
+from drfact.documents.blocks import TERM, Block, Place
+from drfact.documents.html_tables import holds_data, is_headed, rows_of
+from drfact.documents.scripts import exponent, lowered, raised
+from drfact.documents.tables import table_blocks
 from drfact.errors import DrFactError
-from drfact.text.tables import require_columns
 
 LINE = "data-drfact-line"  # On an element that was made from another kind of file.
 # The parser reads all up to their closing tags as their own text.
 RAW_TAGS = "script style title textarea xmp iframe noembed noframes plaintext".split()
-INLINE = frozenset(
-    """a abbr b bdi bdo big br button cite code data del dfn em font i img input ins kbd label mark
-    math nobr q rp rt ruby s samp small span strike strong sub sup time tt u var wbr""".split()
+BLOCKS = frozenset(
+    """address article aside blockquote body caption center dd details dialog div dl dt fieldset
+    figcaption figure footer form h1 h2 h3 h4 h5 h6 head header hgroup hr html legend li main menu
+    nav ol option p pre section summary table tbody td textarea tfoot th thead tr ul xmp""".split()
 )
 
 _UNSEEN = frozenset(
@@ -25,6 +28,9 @@ _UNSEEN = frozenset(
     del s strike""".split()
 )
 _LEVELS = {f"h{number}": number + 1 for number in range(1, 7)}
+_SCOPES = ("dl", "details", "blockquote", "aside")  # Their terms and headings end with them.
+_ANCHOR_SIGNS = ("¶", "#", "§", "↩", "↩\ufe0e", "🔗")
+_NO_CONTENT = re.compile("headerlink|lineno")
 _HIDING = re.compile(r"(?i)display\s*:\s*none|visibility\s*:\s*hidden")
 _HIDING_CLASSES = frozenset(("hidden", "d-none", "is-hidden", "sr-only", "visually-hidden"))
 _SHOWN_SOMETIMES = re.compile(r"\bd-(?:sm|md|lg|xl)-|\b(?:sm|md|lg|xl):")
@@ -57,20 +63,32 @@ def tree_blocks(root: Any, path: Path, *, breaks: bool = False) -> list[Block]:
 
 
 def _is_unseen(element: Any) -> bool:
-    """Also a sign that links to a heading, and a button that does not open an answer."""
-    if element.tag == "button":
+    """Also line numbers, and a button or a sign of a link that is no part of a sentence."""
+    tag = element.tag
+    if tag == "button" or (tag == "a" and element.get("href", "")[:1] == "#"):
+        if (element.tail or "").strip():
+            return False
+        if tag == "a":
+            return "".join(element.itertext()).strip("\u200b \n") in _ANCHOR_SIGNS
         opens = element.get("aria-expanded") or element.get("aria-controls")
         return not opens and element.getparent().tag not in (*_LEVELS, "dt")
-    if element.tag == "a" and element.get("href", "")[:1] == "#":
-        return "".join(element.itertext()).strip("\u200b \n") in (
-            "¶",
-            "#",
-            "§",
-            "↩",
-            "↩\ufe0e",
-            "🔗",
-        )
-    return element.tag in _UNSEEN or "headerlink" in element.get("class", "")
+    return tag in _UNSEEN or bool(_NO_CONTENT.match(element.get("class", "")))
+
+
+def _bullets(listed: Any) -> Iterator[str]:
+    """For each item of a list, what opens it."""
+    items, kind = listed.findall("li"), listed.get("type", "1")
+    step = -1 if listed.get("reversed") is not None else 1
+    number = _number(listed.get("start"), len(items) if step < 0 else 1)
+    for item in items if listed.tag == "ol" else ():
+        number = _number(item.get("value"), number)
+        label = ascii_lowercase[(number - 1) % 26] if kind in ("a", "A") else str(number)
+        yield f"{label.upper() if kind == 'A' else label}. "
+        number += step
+
+
+def _number(given: str | None, default: int) -> int:
+    return int(given[:9]) if given and given.isdecimal() else default
 
 
 class _Walk:
@@ -82,7 +100,7 @@ class _Walk:
         self._pieces: list[str] = []
         self._places: list[Place] = []
         self._size, self._line, self._code = 0, 1, 0
-        self._counts: list[int | None] = []  # For each open list, the next item's number.
+        self._lists: list[Iterator[str]] = []  # For each open list, its items' bullets.
         self._bullet, self._depth = "", 0
         self._terms: list[Block] = []
 
@@ -92,9 +110,8 @@ class _Walk:
         for event, element in walker:
             own = inside and element is root
             if event == "start":
-                given = element.get(LINE, "")
                 known = element.sourceline if not self._breaks else 0
-                self._line = int(given) if given.isdecimal() else max(self._line, known or 0)
+                self._line = _number(element.get(LINE), max(self._line, known or 0))
                 if own or self._start(element):
                     self._add(element.text)
                 else:
@@ -102,7 +119,7 @@ class _Walk:
             elif not own:
                 if event == "comment":
                     self._line += (element.text or "").count("\n")
-                elif element.tag not in INLINE:
+                elif element.tag in BLOCKS:
                     self._end(element)
                 self._add(element.tail)
         self._flush()
@@ -121,15 +138,24 @@ class _Walk:
             if element.find("a") is None and element.getparent().tag != "a":
                 self._put(raised(self._text_of(element), "".join(self._pieces[-3:])))
             return False
-        if tag in INLINE or (self._code and tag != "pre"):
+        elif tag == "sub":
+            self._put(lowered(self._text_of(element), "".join(self._pieces[-1:])))
+            return False
+        elif tag in ("msup", "mfrac") and len(element) == 2:
+            first, second = map(self._text_of, element)
+            terms = (term if term.isalnum() else f"({term})" for term in (first, second))
+            self._put(first + exponent(second) if tag == "msup" else "/".join(terms))
+            return False
+        if tag not in BLOCKS or (self._code and tag != "pre"):
             return True
         self._flush()
         if tag in _LEVELS:
-            self._leave_terms()
-            self._blocks.append(Block(self._text_of(element), line=self._line, level=_LEVELS[tag]))
+            self._head_with_terms()
+            level = _LEVELS[tag] + (self._term_level if self._depth else 0)
+            self._blocks.append(Block(self._text_of(element), line=self._line, level=level))
         elif tag in ("dt", "summary"):
             self._terms.append(Block(self._text_of(element), line=self._line))
-        elif tag == "table" and _holds_data(element):
+        elif tag == "table" and holds_data(element):
             self._emit(*self._table(element))
         else:
             self._open(element)
@@ -139,16 +165,17 @@ class _Walk:
     def _open(self, element: Any) -> None:
         tag = element.tag
         self._code += tag == "pre"
-        self._depth += tag in ("dl", "details")
-        if tag in ("ul", "ol"):
-            first = element.get("start", "")[:9]
-            self._counts.append(None if tag == "ul" else int(first) if first.isdecimal() else 1)
-        elif tag == "li" and self._counts:
-            count = self._counts[-1]
-            self._bullet = "  " * min(len(self._counts) - 1, 9) + (
-                "- " if count is None else f"{count}. "
-            )
-            self._counts[-1] = None if count is None else count + 1
+        if tag in _SCOPES:
+            self._head_with_terms()
+            self._depth += 1
+        elif tag in ("ul", "ol"):
+            self._lists.append(_bullets(element))
+        elif tag == "li" and self._lists:
+            self._bullet = "  " * min(len(self._lists) - 1, 9) + next(self._lists[-1], "- ")
+
+    @property
+    def _term_level(self) -> int:
+        return TERM + 10 * self._depth
 
     def _end(self, element: Any) -> None:
         tag = element.tag
@@ -160,13 +187,13 @@ class _Walk:
         self._flush()
         self._code -= tag == "pre"
         if tag in ("ul", "ol"):
-            self._counts.pop()
+            self._lists.pop()
             self._bullet = ""
-        elif tag in ("dd", "dl", "details"):
+        elif tag == "dd" or tag in _SCOPES:
             following = element.getnext()
             if tag != "dd" or following is None or following.tag != "dd":
                 self._leave_terms()
-                self._blocks.append(Block("", level=TERM + self._depth))
+                self._blocks.append(Block("", level=self._term_level))
             self._depth -= tag != "dd"
 
     def _add(self, text: str | None) -> None:
@@ -201,15 +228,20 @@ class _Walk:
     def _emit(self, *blocks: Block) -> None:
         """A term becomes a heading, and also opens the first sentence that defines it."""
         for block in blocks:
-            if term := ", ".join(filter(None, (term.text for term in self._terms))):
-                self._blocks.append(self._terms[0]._replace(text=term, level=TERM + self._depth))
+            if term := self._head_with_terms():
                 opening = f"{term.rstrip(':')}: "
                 if block.form == "lines" and term[-1] not in "?.":
                     places = tuple(p._replace(start=p.start + len(opening)) for p in block.places)
                     block = block._replace(text=opening + block.text, places=places)
-            self._terms = []
-            bullet, self._bullet = self._bullet or "  " * min(len(self._counts), 9), ""
+            bullet, self._bullet = self._bullet or "  " * min(len(self._lists), 9), ""
             self._blocks.append(block._replace(bullet=bullet) if bullet else block)
+
+    def _head_with_terms(self) -> str:
+        """Make a heading of the terms that wait for their definition, and return it."""
+        if term := ", ".join(filter(None, (term.text for term in self._terms))):
+            self._blocks.append(self._terms[0]._replace(text=term, level=self._term_level))
+        self._terms = []
+        return term
 
     def _leave_terms(self) -> None:
         """Those that nothing defined are paragraphs."""
@@ -228,33 +260,10 @@ class _Walk:
     def _table(self, table: Any) -> Iterator[Block]:
         for caption in table.iterfind("caption"):
             yield Block(self._text_of(caption), line=self._line)
-        rows: list[tuple[int | None, list[str]]] = []
-        above: dict[int, dict[int, str]] = {}  # Cells that reach down into later rows.
-        found = table.xpath("tr | *[not(self::template)]/tr")
-        for number, row in enumerate(found):
-            given, cells, column = row.get(LINE, ""), above.pop(number, {}), 0
-            counted = table.sourceline and row.sourceline - table.sourceline
-            line = int(given) if given.isdecimal() else self._line + (counted or 0)
-            for cell in row.iterchildren("th", "td"):
-                while column in cells:
-                    column += 1
-                require_columns(column + 1, f"{self._path}:{line}")
-                wide, tall = (_span(cell.get(name, "")) for name in ("colspan", "rowspan"))
-                spread = dict.fromkeys(range(column, column + wide), self._text_of(cell))
-                cells |= spread
-                for later in range(number + 1, min(number + tall, len(found))):
-                    above.setdefault(later, {}).update(spread)
-            rows.append((line, [cells.get(at, "") for at in range(max(cells, default=-1) + 1)]))
-        # With header cells but no row of them, as in an infobox, each row names itself.
-        headed = table.xpath("not(.//th) or boolean(.//tr[count(th) > 1])")
-        yield from table_blocks(rows, headed=headed)
 
+        def line_of(row: Any) -> int:
+            below = table.sourceline and row.sourceline - table.sourceline
+            return _number(row.get(LINE), self._line + (below or 0))
 
-def _holds_data(table: Any) -> bool:
-    """As opposed to laying out a page, or code beside its line numbers."""
-    listing = "count(.//tr) = 1 and .//pre"
-    return bool(table.xpath(f"(tr | */tr) and not(.//table | .//h1 | .//h2) and not({listing})"))
-
-
-def _span(value: str) -> int:
-    return min(max(int(value[:4]), 1), 100) if value.isdecimal() else 1
+        rows = rows_of(table, self._text_of, line_of, str(self._path))
+        yield from table_blocks(rows, headed=is_headed(table))

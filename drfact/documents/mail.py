@@ -2,9 +2,12 @@
 
 import email
 import email.policy
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+from w3lib.encoding import resolve_encoding
 
 from drfact.documents.blocks import TITLE, Block, numbered
 from drfact.documents.html import is_hidden, parsed_html, tree_blocks
@@ -46,7 +49,10 @@ def _body(part: Any, path: Path, attached: list[str]) -> Iterator[Block]:
         attached.append(part.get_filename() or part.get_content_type())
     else:
         data = part.get_payload(decode=True)
-        text = data.decode(part.get_content_charset() or encoding_of(data, path), "replace")
+        stated = resolve_encoding(part.get_content_charset() or "")
+        text = data.decode(stated or encoding_of(data, path), "replace")
+        if str(part.get_param("format")).lower() == "flowed":
+            text = re.sub(r" \r?\n", "" if part.get_param("delsp") == "yes" else " ", text)
         if part.get_content_subtype() != "html":
             yield from plain_blocks(
                 pair for pair in enumerate(text.splitlines()) if pair[1].strip()

@@ -12,25 +12,34 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_block import html_block
 from mdit_py_plugins.admon import admon_plugin
 from mdit_py_plugins.deflist import deflist_plugin
+from mdit_py_plugins.footnote import footnote_plugin
 
 from drfact.documents.blocks import TITLE, Block
-from drfact.documents.html import INLINE, LINE, RAW_TAGS, is_hidden, parsed_html, tree_blocks
+from drfact.documents.html import LINE, RAW_TAGS, is_hidden, parsed_html, tree_blocks
 from drfact.errors import DrFactError
 from drfact.text.lines import MAX_DEPTH, MAX_LINE, read_text
 
-_FRONT_MATTER = re.compile(r"\s*?(---|\+\+\+)[ \t]*\n((?:.*\n)*?)(?:\1|\.\.\.)[ \t]*(?:\n|$)")
+_FRONT_MATTER = re.compile(
+    r"\s*?(---|\+\+\+)[ \t]*\n(?!\n[A-Z])((?:.*\n)*?)(?:\1|\.\.\.)[ \t]*(?:\n|$)"
+)
 _FIELD = re.compile(r"(?m)^[\"']?[\w .-]+[\"']?\s*[:=]")
 _TAG = re.compile(r"<(/?)([A-Za-z][\w.-]*)")
 _RAW = re.compile(rf"(?i)<({'|'.join(RAW_TAGS)})(?=[\s>])")
-_STRUCTURE = frozenset("p div li ul ol hr table tr td th details summary center source".split())
+# Tags that are markup even with no attribute, and no partner in their paragraph.
+_LONE = frozenset("br hr wbr p div li ul ol details".split())
 _BRACES = r"\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+\}"
-_COMPONENT = re.compile(
-    rf"""(?s)</?(?:[A-Z][\w.]*(?:"[^"]*+"|{_BRACES}|[^<>{{"])*+)?>|\{{/\*.{{0,5000}}?\*/\}}"""
-)
-_CAPTION = re.compile(r'\b(?:title|label)="([^"]*)"')
+_COMPONENT = re.compile(rf"""(?s)</?(?:[A-Z][\w.]*(?:"[^"]*+"|{_BRACES}|[^<>{{"])*+)?>""")
+_CAPTION = re.compile(r'\b(?:title|label|name|path)="([^"]*)"')
 # What site generators add: an anchor after a heading, and the fences and marks of a callout.
-_ANCHOR = re.compile(r"\s*\{:?\s*#[^{}]*\}\s*$")
-_CALLOUT = re.compile(r"(?m)^(?::{3,} ?\{?[\w.-]*\}?|\[![A-Za-z]+\][+-]?) *")
+_ANCHOR = re.compile(r"\{:?\s*#[^{}]*\}\s*$")
+_CALLOUT = re.compile(
+    r"^(?::{3,} ?\{?([A-Za-z][\w-]*)\}?|\[!([A-Za-z]+)\][+-]?|:{3,}$)(?:\[(.*)\])?"
+)
+# In MDX: code that is passed over as a whole, or else a comment, an import or an export.
+_NO_PROSE = re.compile(
+    r"(?ms)^ *(`{3,})mdx-code-block$(.*?)^ *\1$|(^ *(`{3,}|~{3,}).*?^ *\4|`[^`\n]+`)"
+    r"|\{/\*.{0,20000}?\*/\}|<!--.{0,20000}?-->|^export [^\n]*[{(\[]$.{0,20000}?^[})\]][^\n]*"
+)
 _TAB = re.compile(r'(?m)^( *)===\+? (".*")$')
 
 
@@ -49,7 +58,7 @@ def mdx_blocks(path: Path) -> Iterator[Block]:
 
 
 def markdown_text_blocks(text: str, path: Path, *, mdx: bool = False) -> list[Block]:
-    parser = _parser(mdx)
+    parser, text = _parser(mdx), _NO_PROSE.sub(_prose_of, text) if mdx else text
     tokens = parser.parse(_TAB.sub(r"\1!!! tab \2", text))
     for at, token in enumerate(tokens):
         if token.level >= MAX_DEPTH - 1:
@@ -60,6 +69,8 @@ def markdown_text_blocks(text: str, path: Path, *, mdx: bool = False) -> list[Bl
             )
         elif token.type == "inline":
             _tidy(token, tokens[at - 1].type, mdx)
+        elif token.type.startswith("footnote_reference"):
+            token.tag = "div"
         elif token.map:
             token.hidden = False  # A tight list's paragraphs, which have the lines.
             token.attrSet(LINE, token.map[0] + 1 + (token.type == "fence"))
@@ -70,10 +81,18 @@ def markdown_text_blocks(text: str, path: Path, *, mdx: bool = False) -> list[Bl
     return tree_blocks(root, path, breaks=True)
 
 
+def _prose_of(found: re.Match[str]) -> str:
+    """With as many lines as it had."""
+    if found[2] is not None:
+        return _NO_PROSE.sub(_prose_of, found[2])
+    return found[3] or "\n" * found[0].count("\n")
+
+
 @cache
 def _parser(mdx: bool) -> MarkdownIt:
     # At its usual limit, it would drop the text of a list that is ten levels deep.
     parser = MarkdownIt("commonmark", {"maxNesting": MAX_DEPTH}).use(admon_plugin)
+    parser.use(footnote_plugin, inline=False, move_to_end=False, always_match_refs=False)
     parser.use(deflist_plugin).enable(["table", "strikethrough"])
     ends = {"alt": ["paragraph", "reference", "blockquote"]}
     parser.block.ruler.at("html_block", _closed_html_block, ends)  # type: ignore[arg-type]
@@ -86,7 +105,9 @@ def _closed_html_block(state: Any, first: int, end: int, silent: bool) -> bool:
     """A line that opens with a bare <script> is prose. CommonMark would give it the whole file."""
     start = state.bMarks[first] + state.tShift[first]
     if raw := _RAW.match(state.src, start):
-        closing = re.compile(rf"(?i)(?<!`)</{raw[1]}|\n *```|\n\n#").search(state.src, start)
+        closing = re.compile(rf"(?i)(?<!`)</{raw[1]}|\n *```|\n\n(?:#|<{raw[1]})").search(
+            state.src, start
+        )
         if not closing or not closing[0].startswith("<"):
             return False
     return html_block(state, first, end, silent)
@@ -99,7 +120,7 @@ def _with_raw_tags_closed(text: str) -> str:
 
 
 def _component(state: Any, silent: bool) -> bool:
-    """Of MDX's tags, only a title or a label is shown."""
+    """Of MDX's tags, only a title, a label or a name is shown."""
     if not (found := _COMPONENT.match(state.src, state.pos, state.posMax)):
         return False
     if not silent:
@@ -122,16 +143,26 @@ def _tidy(inline: Any, opening: str, mdx: bool) -> None:
     for child, found in tags:
         name = found[2].lower()
         paired = {("", name), ("/", name)} <= sides or child.content.endswith("/>")
-        alone = name in _STRUCTURE or name in INLINE - {"del", "s", "strike", "button", "sup"}
+        alone = (
+            name in _LONE
+            or ("=" in child.content and name not in RAW_TAGS)
+            or child.content == "</a>"
+        )
         if not paired and not alone:
             child.type = "text"
     for at, child in enumerate(children):
         if child.type == "text" and (not at or children[at - 1].type == "softbreak"):
-            child.content = _CALLOUT.sub("", child.content)
+            child.content = _CALLOUT.sub(_label_of, child.content)
     if children and opening == "heading_open":
         children[-1].content = _ANCHOR.sub("", children[-1].content)
     elif children and opening == "admonition_title_open":
         children[-1].content += ":" * children[-1].content[-1:].isalnum()
+
+
+def _label_of(callout: re.Match[str]) -> str:
+    """Its kind, and its title if that is in brackets, as in "Danger: Hot."."""
+    kind = callout[1] or callout[2]
+    return f"{kind.capitalize()}:{f' {callout[3]}.' if callout[3] else ''}" if kind else ""
 
 
 def _front_matter(text: str, is_toml: bool, path: Path) -> dict[str, Any]:

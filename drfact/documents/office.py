@@ -14,10 +14,10 @@ from office_oxide import Document, OfficeOxideError
 from drfact.documents.archives import changed, malformed, opened_archive, parsed_xml
 from drfact.documents.blocks import TITLE, Block, numbered
 from drfact.documents.html import parsed_html, tree_blocks
+from drfact.documents.word_markup import find, mend
 from drfact.progress import log
 from drfact.text.lines import read_bytes
 
-_MOST_COLUMNS = 63  # Word's own limit.
 _WORD = re.compile(r"[^\W\d_]{3,}")
 _COMMENT = re.compile(r"Comment( \(.*\))?:")
 # The text that Word shows, with its changes accepted. The prefix is that of each file's own root.
@@ -27,37 +27,44 @@ _SHOWN = (
     " or ancestor::*[local-name() = 'Fallback'])]"
 )
 _ON_SLIDE = "//*[local-name() = 't'][not(../*[@strike != 'noStrike' or @baseline != '0'])]"
+_VISIBLE, _HIDDEN = "\ue000", "\ue001"
+_SHAPE = (
+    '<p:sp xmlns:p="{}" xmlns:a="http://schemas.openxmlformats.org/drawingml/2006/main">'
+    "<p:txBody><a:p><a:r><a:t>{}</a:t></a:r></a:p></p:txBody></p:sp>"
+)
 _FURNITURE = "//*[local-name() = 'ph'][@type = 'ftr' or @type = 'dt' or @type = 'sldNum']/../../.."
 
 
 def word_blocks(path: Path) -> Iterator[Block]:
     """Without headers, footers and comments. Notes come last, under the document's title alone."""
     with opened_archive(path) as archive:
-        parts = _parts(archive, r"document\d*")
-        body, notes = parts.values(), _parts(archive, "(?:foot|end)notes").values()
-        mended = {name: etree.tostring(part) for name, part in parts.items() if _square(part)}
+        main, noting = _parts(archive, r"document\d*"), _parts(archive, "(?:foot|end)notes")
+        body, notes = main.values(), noting.values()
+        mended = {name: etree.tostring(p) for name, p in (main | noting).items() if mend(p)}
         root = _converted(changed(archive, mended) if mended else read_bytes(path), "docx", path)
     etree.strip_elements(root, "header", "footer", with_tail=False)
     _leave_out_comments(root, path)
-    titles = {
-        _text(p) for part in body for p in _find(part, "//w:p[w:pPr/w:pStyle/@w:val='Title']")
-    }
-    noted = {_text(p) for part in notes for p in _find(part, "//w:p")} - {""}
+    titles = {_text(p) for part in body for p in find(part, "//w:p[w:pPr/w:pStyle/@w:val='Title']")}
+    noted = {_text(p) for part in notes for p in find(part, "//w:p")} - {""}
     blocks = list(numbered(tree_blocks(root, path)))
-    for block in blocks:
-        if block.text.strip() in noted:
-            yield Block("", level=TITLE + 1)
-            noted.clear()
+    first_note = len(blocks)
+    while first_note and blocks[first_note - 1].text.strip() in noted:
+        first_note -= 1
+    for at, block in enumerate(blocks):
+        yield from [Block("", level=TITLE + 1)] * (at == first_note)
         yield block._replace(level=TITLE) if block.text.strip() in titles else block
-    shown = (text for part in (*body, *notes) for text in _find(part, _SHOWN))
-    report_unread(path, (text.text or "" for text in shown), blocks)
+        titles.discard(block.text.strip())
+    shown = (text for part in (*body, *notes) for text in find(part, _SHOWN))
+    _report_unread(path, (text.text or "" for text in shown), blocks)
 
 
 def slide_blocks(path: Path) -> Iterator[Block]:
-    """With the speaker's notes, and without footers. A block's `page` is its slide."""
+    """With the speaker's notes, and no footer or hidden slide. A block's `page` is its slide."""
     with opened_archive(path) as archive:
-        slides = _parts(archive, r"slides/slide\d+").values()
-        root = _converted(read_bytes(path), "pptx", path)
+        parts = _parts(archive, r"slides/slide\d+")
+        marked = {name: _marked(slide) for name, slide in parts.items()}
+        root = _converted(changed(archive, marked), "pptx", path)
+    slides = [slide for slide in parts.values() if slide.get("show") not in ("0", "false")]
     _leave_out_comments(root, path)
     shapes = (shape for slide in slides for shape in slide.xpath(_FURNITURE))
     footers = {"".join(t.text or "" for t in shape.iter("{*}t")).strip() for shape in shapes}
@@ -70,14 +77,24 @@ def slide_blocks(path: Path) -> Iterator[Block]:
     for number, elements in groupby(list(body), slide_of):
         slide = etree.Element("div")
         slide.extend(list(elements))
-        found = (b for b in tree_blocks(slide, path) if b.level or b.text.strip() not in footers)
-        blocks += [Block("", level=TITLE), *numbered(found, number)]
+        own = tree_blocks(slide, path)
+        if all(block.text != _HIDDEN for block in own):
+            found = (b for b in own if b.text != _VISIBLE and (b.level or b.text not in footers))
+            blocks += [Block("", level=TITLE), *numbered(found, number)]
     yield from blocks
     shown = (text.text or "" for slide in slides for text in slide.xpath(_ON_SLIDE))
-    report_unread(path, shown, [*blocks, *map(Block, footers)])
+    _report_unread(path, shown, [*blocks, *map(Block, footers)])
 
 
-def report_unread(path: Path, shown: Iterable[str], blocks: list[Block]) -> None:
+def _marked(slide: Any) -> bytes:
+    """With a sign of whether it is shown. Else it would not be counted if it had no text."""
+    sign = _HIDDEN if slide.get("show") in ("0", "false") else _VISIBLE
+    for shapes in slide.iterfind("{*}cSld/{*}spTree"):
+        shapes.append(parsed_xml(_SHAPE.format(etree.QName(slide).namespace, sign).encode()))
+    return etree.tostring(slide)
+
+
+def _report_unread(path: Path, shown: Iterable[str], blocks: list[Block]) -> None:
     """Warn of words that the file's own XML has, and that were not read."""
     read = " ".join(block.text for block in blocks).lower()
     words = {word for text in shown for word in _WORD.findall(text.lower())}
@@ -91,37 +108,6 @@ def _converted(data: bytes, kind: Any, path: Path) -> Any:
         return parsed_html(Document.from_bytes(data, kind).to_html(), path)
     except OfficeOxideError as error:
         raise malformed(path, error) from None
-
-
-def _square(document: Any) -> bool:
-    """Mend the tables whose cells would slide into other columns, and say if there were any.
-
-    Those have a row that starts late, or a cell that goes on with a merger which nothing began.
-    """
-    w, mended = f"{{{etree.QName(document).namespace}}}", False
-    for table in _find(document, "//w:tbl[.//w:gridBefore or .//w:vMerge]"):
-        begun: set[tuple[int, int]] = set()
-        for row in table.iterchildren(f"{w}tr"):
-            if (late := row.find(f"{w}trPr/{w}gridBefore")) is not None:
-                for _ in range(min(int(late.get(f"{w}val", 0)), _MOST_COLUMNS)):
-                    late.getparent().addnext(cell := etree.Element(f"{w}tc"))
-                    etree.SubElement(cell, f"{w}p")
-                late.getparent().remove(late)
-                mended = True
-            column, merging = 0, set()
-            for cell in row.iterchildren(f"{w}tc"):
-                span, merger = (cell.find(f"{w}tcPr/{w}{name}") for name in ("gridSpan", "vMerge"))
-                place = (
-                    column,
-                    (column := column + (1 if span is None else int(span.get(f"{w}val")))),
-                )
-                if merger is not None and (merger.get(f"{w}val") == "restart" or place in begun):
-                    merging.add(place)
-                elif merger is not None:
-                    merger.getparent().remove(merger)
-                    mended = True
-            begun = merging
-    return mended
 
 
 def _leave_out_comments(root: Any, path: Path) -> None:
@@ -140,10 +126,6 @@ def _leave_out_comments(root: Any, path: Path) -> None:
 def _parts(archive: ZipFile, name: str) -> dict[str, Any]:
     names = (n for n in archive.namelist() if re.fullmatch(rf"(?:word|ppt)/{name}\.xml", n))
     return {own: parsed_xml(archive.read(own)) for own in names}
-
-
-def _find(element: Any, query: str) -> list[Any]:
-    return element.xpath(query, namespaces={"w": etree.QName(element).namespace})
 
 
 def _text(paragraph: Any) -> str:

@@ -12,14 +12,18 @@ from typing import Any
 import anydoc
 
 from drfact.documents.archives import changed, malformed, opened_archive
-from drfact.documents.blocks import TITLE, Block, numbered, table_blocks
+from drfact.documents.blocks import TITLE, Block, numbered
 from drfact.documents.scripts import raised
+from drfact.documents.tables import Cells, table_blocks
 from drfact.errors import DrFactError
+from drfact.progress import log
 from drfact.text.lines import file_kind, read_bytes
 from drfact.text.tables import require_columns
 
 _ITALIC, _RAISED = b'fo:font-style="italic"', rb'style:text-position="(?:super|[1-9])[^"]*"'
 # Hidden and deleted text is struck out, and so left out.
+_STRUCK = b'style:text-line-through-style="solid"'
+_UNCALCULATED = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
 _RTF_WORDS = {
     b"i": b"ul",
     b"super": b"i",
@@ -39,14 +43,21 @@ def open_document_blocks(path: Path) -> Iterator[Block]:
     with opened_archive(path) as archive:
         names = (name for name in archive.namelist() if name in ("content.xml", "styles.xml"))
         upright = {n: re.sub(rb'fo:font-style="[^"]*"', b"", archive.read(n)) for n in names}
-        data = changed(archive, {n: re.sub(_RAISED, _ITALIC, part) for n, part in upright.items()})
+        shown = {n: part.replace(b'text:display="none"', _STRUCK) for n, part in upright.items()}
+        data = changed(archive, {n: re.sub(_RAISED, _ITALIC, part) for n, part in shown.items()})
     return numbered(_Document(data, file_kind(path)[1:], path).blocks())
 
 
 def sheet_blocks(path: Path) -> Iterator[Block]:
     """The values as they are shown, under their sheets' names. Hidden ones are left out."""
     kind = "ods" if file_kind(path) == ".ods" else "xlsx"
-    return numbered(_Document(read_bytes(path), kind, path, italics_are_raised=False).blocks())
+    document = _Document(data := read_bytes(path), kind, path, italics_are_raised=False)
+    if data.startswith(b"PK"):
+        with opened_archive(path) as archive:
+            sheets = (archive.read(name) for name in archive.namelist() if "worksheets/s" in name)
+            if any(map(_UNCALCULATED.search, sheets)):
+                log.warning("%s has formulae with no value to read. Open it, and save it.", path)
+    return numbered(document.blocks())
 
 
 class _Document:
@@ -90,7 +101,7 @@ class _Document:
                 yield block._replace(bullet=f"  {block.bullet}" if at else f"{bullet} ")
 
     def _table(self, table: Any) -> Iterator[Block]:
-        rows: list[list[str]] = []
+        rows: list[Cells] = []
         for slots in table.grid:
             if table.kind == "layout":
                 yield from (
@@ -98,13 +109,16 @@ class _Document:
                 )
                 continue
             require_columns(len(slots), str(self._path))
-            rows.append(row := [])
+            rows.append(row := Cells())
             for slot in slots:
                 if cell := slot.cell:
                     row.append(" ".join(block.text for block in self._blocks(cell.blocks)))
                 else:
-                    row.append(rows[slot.origin_row][slot.origin_col])
-        yield from table_blocks((None, row) for row in rows)
+                    is_below = slot.origin_col == len(row)
+                    row.append(rows[slot.origin_row][slot.origin_col] if is_below else None)
+        yield from table_blocks(
+            ((None, row) for row in rows), headed=bool(table.header_rows) or None
+        )
 
     def _text(self, inlines: list[Any]) -> str:
         text = ""

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from w3lib.encoding import html_body_declared_encoding, read_bom
 
 from drfact.documents.archives import opened_archive, parsed_xml
 from drfact.documents.blocks import TITLE, Block, numbered
-from drfact.documents.html import is_hidden, parsed_html, tree_blocks
+from drfact.documents.html import RAW_TAGS, is_hidden, parsed_html, tree_blocks
 from drfact.errors import DrFactError
 from drfact.text.lines import encoding_of, read_bytes, require_text
 
@@ -21,7 +22,7 @@ _ROLES = frozenset(
 # Classes and ids. A restaurant's page has a "menu" too, so those count only if most is links.
 _AROUND = re.compile(
     r"(?:(?:site|page|global|main|left|right|sphinx)[-_]?)?(?:footer|sidebar)"
-    r"|.*(?:cookies?|consent|gdpr)[-_]?(?:banner|notice|consent|bar|popup|modal|dialog).*"
+    r"|(?!has|with).{0,40}(?:cookies?|consent|gdpr)[-_]?(?:banner|notice|consent|bar|popup|modal|dialog).*"
 )
 _MENU = re.compile(
     r"(?:^|[-_])(?:nav|navbar|navigation|menu|breadcrumbs?|toc|related|pager)(?:$|[-_])"
@@ -56,7 +57,9 @@ def book_blocks(path: Path) -> Iterator[Block]:
 
 def _page(data: bytes, path: Path) -> Any:
     stated = read_bom(data)[0] or html_body_declared_encoding(data)
-    text = data.decode(stated or encoding_of(data, path), "replace").removeprefix("\ufeff")
+    # Many a page that declares UTF-8 was saved otherwise, and real UTF-8 is always recognised.
+    known = stated if stated != "utf-8" else None
+    text = data.decode(known or encoding_of(data, path), "replace").removeprefix("\ufeff")
     require_text(text, str(path))
     root = parsed_html(text, path)
     # A question's button names the panel that it opens, whose answer is part of the page.
@@ -68,16 +71,26 @@ def _page(data: bytes, path: Path) -> Any:
         for element in content
         for inner in element.iterdescendants("aside", "footer", "header", "div")
     }
-    for element in list(root.iter("*")):
-        folded = element.get("id") in opened or element.get("role") == "tabpanel"
+    letters, linked = Counter[Any](), Counter[Any]()
+    for element in reversed(elements := list(root.iter("*"))):
+        letters[element] += len((element.text or "").strip()) * (element.tag not in RAW_TAGS)
+        letters[parent := element.getparent()] += letters[element] + len(
+            (element.tail or "").strip()
+        )
+        linked[parent] += letters[element] if element.tag == "a" else linked[element]
+    for element in elements:
         if element.tag in ("html", "body") or element in holders:
             continue
-        if (is_hidden(element) and not folded) or _surrounds(element, element in inside):
+        folded = element.get("id") in opened or element.get("role") == "tabpanel"
+        mostly_links = 2 * linked[element] > letters[element]
+        is_all = not content and not mostly_links and letters[element] > 0.8 * letters[root]
+        around = not is_all and _surrounds(element, element in inside, mostly_links)
+        if around or (is_hidden(element) and not folded):
             element.tag = "template"
     return root
 
 
-def _surrounds(element: Any, in_content: bool) -> bool:
+def _surrounds(element: Any, in_content: bool, mostly_links: bool) -> bool:
     """Whether this is a menu, a sidebar, a banner or the like."""
     tag, role = element.tag, element.get("role", "")
     names = f"{element.get('class', '')} {element.get('id', '')}".lower().split()
@@ -89,11 +102,4 @@ def _surrounds(element: Any, in_content: bool) -> bool:
         return False
     if not in_content and any(map(_AROUND.fullmatch, names)):
         return True
-    if tag == "header" or any(map(_MENU.search, names)):
-        linked = sum(_letters(link) for link in element.iter("a"))
-        return 2 * linked > _letters(element) and element.find(".//h2") is None
-    return False
-
-
-def _letters(element: Any) -> int:
-    return sum(len(text.strip()) for text in element.itertext())
+    return mostly_links and (tag == "header" or any(map(_MENU.search, names)))

@@ -11,9 +11,10 @@ from typing import Any
 
 from liteparse import LiteParse, ParseError
 
-from drfact.documents.blocks import Block, Place, table_blocks
+from drfact.documents.blocks import TITLE, Block, Place
 from drfact.documents.plain import ENDS
 from drfact.documents.scripts import raised
+from drfact.documents.tables import Cells, table_blocks
 from drfact.errors import DrFactError
 from drfact.progress import log
 from drfact.text.lines import read_bytes
@@ -21,6 +22,7 @@ from drfact.text.words import FUNCTION_WORDS, english_table
 
 _MARGIN = 0.15  # Of a page's height, at the top and at the bottom.
 _STYLE = re.compile(r"\\([\\*_`\[\]<>#|~])|</?(?:u|sub)>|\*+|~~")
+_PRINTED = re.compile(r"[^\s\x00-\x1f]")
 _RAISED = re.compile(r"<sup>(.*?)</sup>")
 _PAGE_NUMBER = re.compile(r"(?i)[ -]{0,3}(?:page \d{1,5}(?: ?(?:of|/) ?\d{1,5})?)[ -]{0,3}")
 _BROKEN, _WORD = re.compile(r"([^\W\d_]+)[-\x02]$"), re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)*")
@@ -35,7 +37,7 @@ def pdf_blocks(path: Path) -> Iterator[Block]:
         log.warning("%s has no text on %d page(s), such as page %d.", path, len(blank), blank[0])
     layout, held = _Layout(pages), None
     for page in pages:
-        for at, block in enumerate(b for b in layout.blocks(page) if b.text.strip()):
+        for at, block in enumerate(b for b in layout.blocks(page) if _PRINTED.search(b.text)):
             if held and _goes_on(held, block, new_page=not at):
                 later = Place(len(held.text) + 1, block.page, None)
                 places = (*(held.places or [Place(0, held.page, None)]), later)
@@ -44,6 +46,7 @@ def pdf_blocks(path: Path) -> Iterator[Block]:
                 yield from [held] if held else ()
                 held = block
     yield from [held] if held else ()
+    yield from (Block("", level=TITLE), *layout.notices.values())
 
 
 def _parsed(path: Path) -> list[Any]:
@@ -80,7 +83,11 @@ def _goes_on(block: Block, following: Block, *, new_page: bool) -> bool:
 
 
 class _Layout:
-    """What the whole document tells: its running headers, and how it spells its words."""
+    """What the whole document tells: its running headers, and how it spells its words.
+
+    Attributes:
+        notices: one copy of each whole sentence among the running lines, since it may be a term.
+    """
 
     def __init__(self, pages: list[Any]) -> None:
         self._recurring = Counter(
@@ -89,6 +96,8 @@ class _Layout:
             for key in {key for item in page.text_items for key in _margin_keys(item, page)}
         )
         self._least, self._heading = 2 if len(pages) <= 4 else 3, ""
+        self.notices: dict[str, Block] = {}
+        self._header: Cells = []  # Of the table with which the text so far ends.
         text = " ".join(item.text for page in pages for item in page.text_items)
         self._words = set(_WORD.findall(text.lower()))
 
@@ -111,6 +120,10 @@ class _Layout:
 
     def blocks(self, page: Any) -> Iterator[Block]:
         items, running, used = page.text_items, self._running(page), set[int]()
+        for text in (items[at].text.strip() for at in sorted(running)):
+            if text.endswith(".") and len(text.split()) > 4:
+                self.notices.setdefault(text, Block(text, page=page.page_num))
+        opens = True
         for found in page.blocks or ():
             used.update(own := found.text_item_indices)
             is_new_heading = found.kind == "heading" and found.text != self._heading
@@ -119,6 +132,7 @@ class _Layout:
             if found.kind == "heading" and running.issuperset(own):
                 self._heading = found.text
             edges = [items[at].text.strip() for at in own if at in running and not is_new_heading]
+            self._header, opens = self._header if opens else [], False
             for block in self._converted(found, [items[at] for at in own]):
                 text = block.text
                 for edge in edges if block.form == "lines" else ():
@@ -129,10 +143,16 @@ class _Layout:
                 yield Block(item.text.strip(), page=page.page_num)
 
     def _converted(self, found: Any, items: list[Any]) -> Iterator[Block]:
-        if found.rows is not None:
-            rows = [found.header, *found.rows] if found.header else found.rows
-            cells = ([_plain(c.text) for c in row for _ in range(c.colspan or 1)] for row in rows)
-            yield from table_blocks((None, row) for row in cells)
+        above, self._header = self._header, []
+        if found.rows:
+            rows: list[Cells] = [
+                [own for c in row for own in (_plain(c.text), *[None] * ((c.colspan or 1) - 1))]
+                for row in ([found.header, *found.rows] if found.header else found.rows)
+            ]
+            if len(above) == len(rows[0]) and above != rows[0]:  # It began on the page before.
+                rows.insert(0, above)
+            self._header = rows[0]
+            yield from table_blocks((None, row) for row in rows)
         elif found.lines:
             yield Block("\n".join(found.lines), "code")
         elif found.text:
@@ -165,7 +185,7 @@ def _with_breaks(text: str, items: list[Any]) -> str:
     left, right, at = min(i.x for i in items), max(i.x + i.width for i in items), 0
     for line, following in pairwise(items):
         is_short = (
-            line.x + line.width - left < 0.6 * (right - left)
+            line.x + line.width - left < 0.45 * (right - left)
             and following.y > line.y + line.height / 2
         )
         last = line.text.rstrip()[-20:]
@@ -183,7 +203,9 @@ def _margin_keys(item: Any, page: Any) -> list[tuple[object, ...]]:
     if _MARGIN < height < 1 - _MARGIN:
         return []
     text, at_top = " ".join(item.text.split()), height < 0.5
-    numbers = islice(re.finditer(r"\d{1,6}", text), 8)
+    found = islice(re.finditer(r"\d{1,6}", text), 8)
+    # A number that is far from the page's may be an invoice's.
+    numbers = (n for n in found if abs(int(n[0]) - page.page_num) < 100 or n[0] == text)
     counting = ((text[: n.start()], int(n[0]) - page.page_num, text[n.end() :]) for n in numbers)
     return [(at_top, text), *((at_top, *parts) for parts in counting)]
 

@@ -12,6 +12,7 @@ ENDS = re.compile(r"""[.!?:。！？]["'”’)\]]*$""")
 _ITEM = re.compile(r"\s*(?:[-*•▪]|\d{1,3}[.)])\s+")
 _STOP_INSIDE = re.compile(r"[a-z]{3}[.!?] +[A-Z]")
 _NARROWEST = 30  # Nobody wraps prose at fewer characters.
+_USUAL = 60  # And most do at more.
 
 
 def plain_blocks(lines: Iterable[tuple[int, str]]) -> Iterator[Block]:
@@ -33,7 +34,10 @@ def plain_blocks(lines: Iterable[tuple[int, str]]) -> Iterator[Block]:
 def _wraps(lines: tuple[str, ...]) -> list[bool]:
     """For each break between these lines, whether it only wraps a paragraph."""
     width, pairs = max(map(len, lines)), list(pairwise(lines))
-    is_prose = any(map(ENDS.search, lines))
+    ends = [bool(ENDS.search(line[-9:])) for line in lines]
+    is_prose = any(ends)
+    # All lines are full, and only the last ends a sentence.
+    ends_once = ends[-1] and sum(ends) == 1 and min(map(len, lines[:-1]), default=0) > 0.8 * width
 
     def is_full(line: str, following: str) -> bool:
         """Whether the next line's first word would hardly have fitted on this one."""
@@ -46,7 +50,8 @@ def _wraps(lines: tuple[str, ...]) -> list[bool]:
         goes_on = following.lstrip()[0].islower() and not lines[0].lstrip()[0].islower()
         open_ended = line.endswith((",", ";", "-")) or line.split()[-1] in FUNCTION_WORDS
         last_words = len(following.split()) == 1 and ENDS.search(following)
-        shown = open_ended or last_words or _STOP_INSIDE.search(line)
+        has_one_stop = len(line) >= _USUAL and len(lines) > 2 and ends_once
+        shown = open_ended or last_words or has_one_stop or _STOP_INSIDE.search(line)
         long = len(line) >= _NARROWEST or is_full(line, following)
         return bool(long and is_prose and (goes_on or (shown and is_full(line, following))))
 

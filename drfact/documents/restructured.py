@@ -29,11 +29,12 @@ _UNSEEN = (
 _DIRECTIVE = re.compile(
     r"\.\. +([\w:.+-]+?)::(.*)\n?((?:[ \t]+:[\w -]+:(?: .*)?(?:\n|$))*)((?s:.*))"
 )
-_ROLE = re.compile(r"(?s):[\w:.+-]+:`[~!]?(.*?)(?:\s*<[^<>]*>)?`")
+_ROLE = re.compile(r"(?s):[\w:.+-]+:`[~!]?(.*?)`")
+_TARGET = re.compile(r"(?s)(?<!:samp)(?<!:kbd)(?<!:command)(:`[^`]*?\S)\s+<[^<>`]*>`")
 _CODE = ("code", "code-block", "sourcecode", "doctest", "testcode", "testoutput", "ipython")
 _SETTINGS = frozenset(
     """toctree index highlight module currentmodule contents meta raw image tabularcolumns role
-    default-role default-domain testsetup testcleanup sectionauthor autosummary""".split()
+    default-role default-domain testsetup testcleanup todo sectionauthor autosummary""".split()
 )
 _FROM_ELSEWHERE = re.compile(r"(?:literal)?include|auto\w+")
 _NOT_XML = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]")
@@ -72,11 +73,16 @@ class _Tree:
                 if node["level"] > 2 or _DIRECTIVE.match(quoted.astext()):
                     self._add_unknown(quoted.astext(), parent, above + (node.get("line") or 1))
         elif isinstance(node, nodes.substitution_reference):
-            _append(parent, self._substitutions.get(node["refname"], node).astext())
+            _append(
+                parent,
+                own.astext()
+                if (own := self._substitutions.get(node["refname"]))
+                else node.rawsource,
+            )
         elif isinstance(node, nodes.Text | nodes.problematic):
             _append(
                 parent,
-                _ROLE.sub(r"\1", node.astext()) if node.tagname != "#text" else node.astext(),
+                _without_roles(node.astext()) if node.tagname != "#text" else node.astext(),
             )
         elif not isinstance(node, _UNSEEN):
             own = parent if isinstance(node, nodes.tgroup) else _element(node, parent, above, depth)
@@ -95,9 +101,12 @@ class _Tree:
         if name in _CODE:
             etree.SubElement(parent, "pre", {LINE: str(first)}).text = body
         elif name not in _SETTINGS and "include" not in name:
-            label = f"{name} {argument}" if name.startswith(("version", "deprec")) else argument
+            label = "" if name in ("only", "rst-class") else argument
+            if name.startswith(("version", "deprecated", "seealso")):  # Their argument is prose.
+                self.add_text(f"{name}: {argument}\n{body}", parent, line - 1)
+                return
             terms = etree.SubElement(parent, "dl")
-            etree.SubElement(terms, "dt", {LINE: str(line)}).text = _ROLE.sub(r"\1", label)
+            etree.SubElement(terms, "dt", {LINE: str(line)}).text = _without_roles(label)
             self.add_text(body, etree.SubElement(terms, "dd"), first - 1)
 
 
@@ -110,10 +119,16 @@ def _element(node: Any, parent: Any, above: int, depth: int) -> Any:
         tag = "caption"
     elif isinstance(node, nodes.row):
         line = next((inner.line for inner in node.findall(nodes.paragraph)), None)
+        line = line if line and line >= (node.parent.parent.parent.line or 0) else None
     element = etree.SubElement(
         parent, tag, {LINE: str(above + line)} if line and tag != "span" else {}
     )
-    if isinstance(node, nodes.entry):
+    if isinstance(node, nodes.enumerated_list):
+        element.set("start", str(node.get("start", 1)))
+        element.set("type", {"loweralpha": "a", "upperalpha": "A"}.get(node["enumtype"], "1"))
+    elif isinstance(node, nodes.Admonition) and not isinstance(node, nodes.admonition):
+        element.text = f"{type(node).__name__.capitalize()}:"
+    elif isinstance(node, nodes.entry):
         element.set("colspan", str(node.get("morecols", 0) + 1))
         element.set("rowspan", str(node.get("morerows", 0) + 1))
     elif isinstance(node, nodes.option | nodes.option_argument | nodes.classifier):
@@ -121,6 +136,10 @@ def _element(node: Any, parent: Any, above: int, depth: int) -> Any:
     elif isinstance(node, nodes.option_string):
         element.tag = "span"
     return element
+
+
+def _without_roles(text: str) -> str:
+    return _ROLE.sub(r"\1", _TARGET.sub(r"\1`", text))
 
 
 def _append(parent: Any, text: str) -> None:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
 from functools import cached_property
-from itertools import accumulate
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ Conditions = tuple[tuple[str, tuple[str, ...]], ...]
 
 MAX_PATTERNS = 100  # Each is tried on every value of its field.
 
+_MOST_PARTS = 16
 _OWN = ("id", "source", "title", "page")
 
 
@@ -107,11 +108,12 @@ class Fields:
         return mask
 
     def matching(self, name: str, values: tuple[str, ...], *, loosely: bool = False) -> np.ndarray:
-        """A mask over the facts. An id may be a passage's, and a source or a title may be the
-        start of a path: of folders, or of headings. Ids are never matched `loosely`."""
+        """A mask over the facts. An id may be a passage's, and a source may be the
+        start of a path of folders, or if `loosely` any part of that or of a path of headings.
+        Ids are never matched `loosely`."""
         facts, spelling = self._facts, _loose if loosely else _exact
         if name == "id":
-            mask = np.zeros(len(facts), bool)
+            mask = self._with_value(name, _fitting(values, str))  # As front matter may have one.
             mask[[row for rows in facts.named(set(values)).values() for row in rows]] = True
             if patterns := tuple(value for value in values if "*" in value):
                 for column in (facts.ids, facts.passages):
@@ -122,14 +124,17 @@ class Fields:
             raise DrFactError(f"No fact has a field {name!r} to filter by. There are: {known}.")
         if name == "source":
             paths = (value.replace("\\", "/").removeprefix("./").rstrip("/") for value in values)
-            fits = _fitting((*values, *paths), spelling, "/")
-            others = self._paths()
-            files = [own and any(map(fits, (own, *others.get(own, ())))) for own in facts.files]
+            above = (Path(value).resolve().as_posix() for value in values if value.startswith(".."))
+            values, others = (*values, *paths, *above), self._paths()
+            fits, opens = _fitting(values, spelling, "/", loosely), _fitting(values, spelling, "/")
+            files = [
+                own and (fits(own) or any(map(opens, others.get(own, ())))) for own in facts.files
+            ]
             return self._with_value(name, fits) | np.array(files, bool)[facts.origins]
-        fits = _fitting(values, spelling, ": " * (name == "title" and loosely))
         if name == "title":  # Also by its outermost heading and its nearest.
+            fits = _fitting(values, spelling, ": " * loosely, loosely)
             return self._with_value(name, lambda text: fits(text) or fits(_ends_of(text)))
-        return self._with_value(name, fits)
+        return self._with_value(name, _fitting(values, spelling, "," * loosely, loosely))
 
     def allowed(self, where: Conditions, exclude: Conditions) -> np.ndarray:
         """The facts that meet all of `where` and none of `exclude`. Both err towards hiding."""
@@ -144,21 +149,26 @@ class Fields:
 
 
 def _fitting(
-    values: tuple[str, ...], spelling: Callable[[str], str], separator: str = ""
+    values: tuple[str, ...],
+    spelling: Callable[[str], str],
+    separator: str = "",
+    anywhere: bool = False,
 ) -> Callable[[str], bool]:
-    """A test for a text, or for its start up to a `separator`, against any of the values."""
+    """A test of a text against the values. With a `separator`, its first parts will do, or else
+    any run of its parts `anywhere`."""
     exact = set(map(spelling, values))
     patterns = [pattern_of(value) for value in exact if "*" in value]
 
     def fits(text: str) -> bool:
-        text = spelling(text)
-        starts = (
-            accumulate(text.split(separator), lambda a, b: a + separator + b)
-            if separator
-            else [text]
+        parts = text.split(separator, _MOST_PARTS) if separator else [text]
+        starts = range(len(parts) if anywhere else 1)
+        runs = (
+            spelling(separator.join(parts[a:b]))
+            for a in starts
+            for b in range(a + 1, len(parts) + 1)
         )
-        return any(start in exact for start in starts if start) or any(
-            fnmatchcase(text, p) for p in patterns
+        return any(
+            run and (run in exact or any(fnmatchcase(run, p) for p in patterns)) for run in runs
         )
 
     return fits

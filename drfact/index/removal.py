@@ -1,15 +1,17 @@
-"""Work out which facts a removal means."""
+"""Work out which facts a removal means, and note them so that they stay out."""
 
+import fnmatch
 import os
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
 
 from drfact.errors import DrFactError
+from drfact.index.facts import Facts
 from drfact.index.filters import pattern_of
 from drfact.index.index import Index
 from drfact.sources.ledger import Ledger, around
+from drfact.sources.marks import mark_anywhere, mark_in_file
 from drfact.sources.walk import whole_path
 
 
@@ -18,10 +20,17 @@ def facts_from(source: str, index: Index, ledger: Ledger) -> np.ndarray:
     files, prefix = ledger.files, source.rstrip("/") + "/"
     typed = whole_path(Path(source))
     real = typed.resolve()
-    by_path = {n for n, e in files.items() if source and e.path.resolve().is_relative_to(real)}
-    by_name = {n for n in files if fnmatchcase(n, pattern_of(source)) or n.startswith(prefix)}
-    in_root = any(around(real, {root.resolve() for root in ledger.roots}))
-    if by_name and by_name != by_path and (by_path or (in_root and os.path.lexists(typed))):
+    paths, inside = ledger.real_paths, real.as_posix().rstrip("/") + "/"
+    by_path = {name for name in files if source and f"{paths[name]}/".startswith(inside)}
+    by_name = {
+        *fnmatch.filter(files, pattern_of(source)),
+        *(n for n in files if n.startswith(prefix)),
+    }
+
+    def is_in_a_root() -> bool:
+        return os.path.lexists(typed) and any(around(real, {*map(Path.resolve, ledger.roots)}))
+
+    if by_name and by_name != by_path and (by_path or is_in_a_root()):
         other = files[min(by_name - by_path or by_name)].path
         raise DrFactError(
             f"{source!r} is both the name of {other} in the index "
@@ -32,6 +41,21 @@ def facts_from(source: str, index: Index, ledger: Ledger) -> np.ndarray:
         ledger.remove(place, own)
     of_files = np.array([name in names for name in index.facts.files])[index.facts.origins]
     return of_files | index.fields.with_source(source)
+
+
+def note_removed(facts: Facts, gone: np.ndarray, ledger: Ledger) -> None:
+    """Mark the facts of this mask whose files stay. A mark must fit none of the facts that stay."""
+    left = set(facts.originals[~gone].tolist()) - {-1}
+    for name, rows in facts.layout().items():
+        if name in ledger.files and gone[rows].any():
+            removed = rows[gone[rows]].tolist()
+            twins = rows[~gone[rows] & (facts.originals[rows] >= 0)].tolist()
+            marks, staying = (
+                {mark_in_file(facts[r], name) for r in own} for own in (removed, twins)
+            )
+            ledger.drop(name, marks - staying)
+            last = (facts.texts[row] for row in removed if facts.originals[row] not in left)
+            ledger.dropped.update(filter(None, map(mark_anywhere, last)))
 
 
 def _places(names: set[str], ledger: Ledger, prefix: str, real: Path) -> dict[Path, list[str]]:

@@ -12,13 +12,14 @@ from drfact.errors import DrFactError
 from drfact.index.build import Change, Recipe, known_fields, write_index, write_ledger
 from drfact.index.facts import COLUMNS, Facts, Layout, cells_of
 from drfact.index.index import Index
-from drfact.index.removal import facts_from
+from drfact.index.removal import facts_from, note_removed
 from drfact.index.search import is_exact
 from drfact.index.splice import splice_index
 from drfact.progress import log
 from drfact.sources.corpus import Corpus, Reading, read_changes, shown, some_of
 from drfact.sources.ids import Meanings, clashes, meanings_of
 from drfact.sources.ledger import Ledger, around
+from drfact.sources.marks import mark_in_file
 from drfact.store import FORMAT, Stored
 from drfact.text.passages import Fact, Passage, without_title
 
@@ -85,12 +86,22 @@ class _Addition:
         survey = reading.survey
         self.ledger = survey.ledger if has_files else deepcopy(old.ledger)
         _report_missing(reading, strict)
-        given = (name for name, path in survey.present.items() if name in self.ledger.files)
-        if items and not survey.gone and not reading.facts and not any(given):
+        paths = (
+            self.ledger.files[name].path for name in survey.present if name in self.ledger.files
+        )
+        roots = {path.resolve() for path in survey.named}
+        if items and not survey.gone and not any(any(around(p.resolve(), roots)) for p in paths):
             reading.require_facts()
+        if any(root.kind == "found" for root in self.ledger.roots.values()) and not items:
+            log.warning(
+                "This index does not know what it was given. Name each folder or file once."
+            )
         for name in survey.gone:
             self.layout.pop(name, None)
-        own = self._settle_ids(known, replace)
+        for name, earlier in survey.moved.items():
+            if name in reading.skipped and name not in reading.facts and earlier in before:
+                self.layout[name] = before[earlier]
+        own = self._settle_ids(replace)
         for name, facts in reading.facts.items():
             if name:
                 self.layout[name] = _matched(old.facts, before.get(name, _NONE), facts, self.new)
@@ -102,10 +113,19 @@ class _Addition:
         files = self._changed_files(before)
         self.change = Change(len(self.new), removed, reading.skipped, reading.left_out, files)
 
-    def _settle_ids(self, known: Ledger, replace: bool) -> np.ndarray:
+    def _settle_ids(self, replace: bool) -> np.ndarray:
         """Deal with ids that the index has under another file. Returns the rows, from Python, that
         new ones from it replace."""
         old, reading, survey = self._old, self.reading, self.reading.survey
+        files = self.ledger.files
+        given = [name for name in reading.facts if not name or files[name].path in survey.named]
+        if replace:  # Also in the files that are read only because they have changed.
+            newest = meanings_of(fact for name in given for fact in reading.facts[name])
+            for name in reading.facts.keys() - given:
+                lost = [f for f in reading.facts[name] if f.id in newest or f.passage in newest]
+                self.ledger.drop(name, (mark_in_file(fact, name) for fact in lost))
+                ids = {fact.id for fact in lost}
+                reading.facts[name] = [fact for fact in reading.facts[name] if fact.id not in ids]
         incoming = {name: meanings_of(facts) for name, facts in reading.facts.items()}
         keys = {key for meanings in incoming.values() for key in meanings}
         rows = sorted({*old.ids.rows_of(keys), *old.passages.rows_of(keys)})
@@ -123,23 +143,20 @@ class _Addition:
         taken: Meanings = {}
         for holder, rows in holders.items():
             if replace:
-                self.ledger.drop(holder, [old.texts[row] for row in rows])
+                self.ledger.drop(holder, (mark_in_file(old[row], holder) for row in rows))
                 self.layout[holder] = np.setdiff1d(self.layout.get(holder, _NONE), rows).astype(
                     np.int32
                 )
             else:
                 taken |= meanings_of(old[row] for row in rows)
-        for name, meanings in incoming.items():
-            entry = self.ledger.files.get(name)
-            # Tables number their own rows, and so may the files that turn up in a folder.
-            apart = entry and (
-                entry.qualified or (name not in known.files and entry.path not in survey.named)
-            )
-            for key in () if apart else clashes(meanings, taken):
+        # Tables number their own rows, and so may the files that are only found in a folder.
+        for name in given:
+            for key in () if name and files[name].qualified else clashes(incoming[name], taken):
                 if not name or reading.facts[name][0].form != "row":
                     raise DrFactError(
-                        f"The id {key!r} already names {taken[key][0][:60]!r}. Pass --replace to "
-                        "put the new text in its place, or give it another id."
+                        f"The id {key!r}{f' of {name}' * bool(name)} already names "
+                        f"{taken[key][0][:60]!r}. Pass --replace to put the new text in its place, "
+                        "or give it another id."
                     )
         reading.settle_ids(taken)
         return np.array(own, np.int32)
@@ -205,11 +222,8 @@ def remove_from_index(
         draft.begin([ids, sources])
         renumbered, borrowers = np.arange(len(facts), dtype=np.int32), facts.borrowers(gone)
         renumbered[borrowers] = len(facts) + np.arange(len(borrowers))
-        layout = {}
-        for name, rows in facts.layout().items():
-            layout[name] = renumbered[rows[~gone[rows]]]
-            if name in ledger.files and len(layout[name]) < len(rows):
-                ledger.drop(name, [facts.texts[row] for row in rows[gone[rows]]])
+        layout = {name: renumbered[rows[~gone[rows]]] for name, rows in facts.layout().items()}
+        note_removed(facts, gone, ledger)
         untitled = [without_title(facts[row]) for row in borrowers]
         _publish(draft, old, layout, untitled, ledger, known_fields(old))
         return Change(0, int(gone.sum()), {})

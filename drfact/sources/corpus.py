@@ -13,7 +13,8 @@ from drfact.errors import DrFactError
 from drfact.files import as_utf8, digest, source_digest
 from drfact.progress import log, progress
 from drfact.sources.ids import Meanings, clashes, meanings_of, qualified
-from drfact.sources.ledger import Entry, Ledger, text_mark
+from drfact.sources.ledger import Ledger
+from drfact.sources.marks import mark_anywhere, mark_in_file
 from drfact.sources.moves import Texts
 from drfact.sources.survey import Survey
 from drfact.sources.walk import KINDS
@@ -57,21 +58,17 @@ class Reading:
 
     def settle_ids(self, taken: Meanings) -> None:
         """Give ids of its own to each file whose ids mean something else in `taken`, or in a file
-        before it. The files that the index has already come first."""
+        before it."""
         files, read = self.survey.ledger.files, [name for name in self.facts if name]
-        for name in (
-            read if taken or len(self.facts) > 1 or any(files[n].qualified for n in read) else ()
-        ):
-            if files[name].qualified or clashes(ours := meanings_of(self.facts[name]), taken):
-                if not files[name].qualified:
-                    log.warning(
-                        "Another file has ids of %s, so its own start with %s/.", name, name
-                    )
+        is_alone = not taken and len(self.facts) == 1
+        for name in read:
+            ours = {} if is_alone else meanings_of(self.facts[name])
+            if not files[name].qualified and clashes(ours, taken):
+                log.warning("Another file has ids of %s, so its own start with %s/.", name, name)
+                files[name] = replace(files[name], qualified=True)
+            if files[name].qualified:
                 self.facts[name] = qualified(self.facts[name], name)
-                files[name], ours = (
-                    replace(files[name], qualified=True),
-                    meanings_of(self.facts[name]),
-                )
+                ours = meanings_of(self.facts[name])
             taken |= ours
         for key in clashes(meanings_of(self.facts.get("", ())), taken) if taken else ():
             raise DrFactError(
@@ -121,8 +118,7 @@ def read_changes(
     reading = Reading({}, survey := Survey(known, given, Texts(indexed, on_disk), prune))
     _report_left_out(reading.left_out)
     for folder, cause in survey.unreadable.items():
-        reading.skipped[shown(folder)] = shown(f"{folder} could not be listed ({cause}).")
-        log.warning("Skipped: %s", reading.skipped[shown(folder)])
+        _skip(reading, shown(folder), f"{folder} could not be listed ({cause}).")
     only = next(iter(survey.named), None) if len(items) == 1 else None
     _read_files(reading, known, split, only)
     if strict and reading.skipped:
@@ -138,37 +134,50 @@ def read_changes(
 
 
 def _read_files(reading: Reading, known: Ledger, split: bool, only: Path | None) -> None:
-    survey, files = reading.survey, reading.survey.ledger.files
-    code = digest(
-        [source_digest(Path(__file__).parents[1] / name) for name in ("documents", "text")]
-    )
-    named = {path.resolve() for path in survey.named}
+    survey, ledger = reading.survey, reading.survey.ledger
+    packages = (Path(__file__).parents[1] / name for name in ("documents", "text"))
+    code, named = digest([*map(source_digest, packages)]), {p.resolve() for p in survey.named}
     for name, path in progress(survey.present.items(), "reading", "files"):
-        entry, content = files[name], survey.digests.get(path, "")
-        if entry.dropped and path.resolve() in named:
-            entry = Entry(path, qualified=entry.qualified)
-        if content and (entry.digest, entry.read_by) == (content, code):
+        entry, content = ledger.files[name], survey.digests.get(path, "")
+        is_named = bool(entry.dropped or ledger.dropped) and path.resolve() in named
+        # What was removed from a file of an older index is not known, and would come back.
+        is_untold = path in ledger.roots and ledger.roots[path].kind == "found"
+        if is_untold or (
+            content and (entry.digest, entry.read_by) == (content, code) and not is_named
+        ):
             continue
         try:
             facts = _checked(file_facts(path, name, split), name)
-            reading.facts[name] = _without(facts, _dropped(facts, entry))
-            files[name] = replace(entry, digest=content if facts else "", read_by=code)
-            if not facts:
-                raise DrFactError(
-                    f"Found no fact in {path}: it has no text, but any that is hidden or a menu."
-                )
         except (DrFactError, OSError) as error:
-            if path == only and name not in reading.facts:
+            if path == only:
                 raise
-            if name not in reading.facts and (name not in known.files or name in survey.gone):
-                del files[name]
-            reading.skipped[name] = shown(str(error))
-            log.warning("Skipped: %s", reading.skipped[name])
+            if name not in survey.moved and (name not in known.files or name in survey.gone):
+                del ledger.files[name]
+                ledger.roots.pop(path, None)
+            _skip(reading, name, str(error))
+            continue
+        if is_named:
+            entry = replace(entry, dropped=())
+            ledger.dropped -= {mark_anywhere(fact.text) for fact in facts}
+        reading.facts[name] = _without(facts, _dropped(facts, name, entry.dropped, ledger.dropped))
+        ledger.files[name] = replace(entry, digest=content if facts else "", read_by=code)
+        if not facts:
+            cause = "it has no text, or only menus, footers and what is hidden"
+            _skip(reading, name, f"Found no fact in {path}: {cause}.")
 
 
-def _dropped(facts: list[Fact], entry: Entry) -> set[str]:
-    marks = set(entry.dropped)
-    return {fact.id for fact in facts if text_mark(fact.text) in marks} if marks else set()
+def _skip(reading: Reading, name: str, cause: str) -> None:
+    reading.skipped[name] = shown(cause)
+    log.warning("Skipped: %s", reading.skipped[name])
+
+
+def _dropped(facts: list[Fact], name: str, own: Iterable[str], anywhere: set[str]) -> set[str]:
+    marks = set(own)
+    return {
+        fact.id
+        for fact in (facts if marks or anywhere else ())
+        if mark_in_file(fact, name) in marks or mark_anywhere(fact.text) in anywhere
+    }
 
 
 def _without(facts: list[Fact], ids: Container[str]) -> list[Fact]:

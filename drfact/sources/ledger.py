@@ -1,16 +1,15 @@
 """What an index remembers of its sources: the paths it was given, and the files it read."""
 
-import hashlib
 import json
 import os
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from drfact.files import write_json
+from drfact.files import file_digest, write_json
 
 LEDGER = "ledger.json"
 
@@ -36,7 +35,7 @@ class Entry:
     Attributes:
         digest, read_by: those of its bytes and of the code that read them. While neither changes,
             it is not read again.
-        dropped: the `text_mark` of each fact of it that was removed.
+        dropped: the `mark_in_file` of each fact of it that was removed.
         qualified: whether its records' ids start with its name, since another file has them too.
     """
 
@@ -54,11 +53,13 @@ class Ledger:
     Attributes:
         files: by their names in the index.
         removed: the files and folders that stay out, with each file's digest.
+        dropped: the `mark_anywhere` of each text that was removed, and that no fact has any more.
     """
 
     roots: dict[Path, Root] = field(default_factory=dict)
     files: dict[str, Entry] = field(default_factory=dict)
     removed: dict[Path, str] = field(default_factory=dict)
+    dropped: set[str] = field(default_factory=set)
 
     def as_json(self, index: Path) -> dict[str, Any]:
         return {
@@ -69,6 +70,7 @@ class Ledger:
                 for name, entry in sorted(self.files.items())
             },
             "removed": {str(path): digest for path, digest in sorted(self.removed.items())},
+            "dropped": sorted(self.dropped),
         }
 
     def save(self, folder: Path, index: Path) -> None:
@@ -84,11 +86,13 @@ class Ledger:
                 for name, own in stored["files"].items()
             },
             {Path(path): digest for path, digest in stored["removed"].items()},
+            set(stored["dropped"]),
         )
         return ledger._moved_along(Path(stored["beside"]), index.resolve().parent)
 
     def _moved_along(self, before: Path, now: Path) -> Ledger:
-        """If the index has moved, so has each root most of whose files lie beside it as before."""
+        """If the index has moved, so has each root most of whose files lie beside it as before. If
+        the root is also still in its old place, one of them must be unchanged."""
         if before == now:
             return self
 
@@ -97,11 +101,16 @@ class Ledger:
                 return path
             return Path(os.path.normpath(now / os.path.relpath(path, before)))
 
-        there = defaultdict(list)
+        def has_moved(root: Path, entries: list[Entry]) -> bool:
+            there = [entry for entry in entries if shifted(entry.path).is_file()]
+            same = (e.digest in ("", file_digest(shifted(e.path))) for e in there)
+            return 2 * len(there) >= len(entries) and (not root.exists() or any(same))
+
+        by_root = defaultdict(list)
         for entry in self.files.values():
             for root in around(entry.path, self.roots):
-                there[root].append(os.path.lexists(shifted(entry.path)))
-        moved = {root for root, found in there.items() if 2 * sum(found) >= len(found)}
+                by_root[root].append(entry)
+        moved = {root for root, entries in by_root.items() if has_moved(root, entries)}
 
         def placed(path: Path) -> Path:
             return shifted(path) if any(around(path, moved)) else path
@@ -110,16 +119,21 @@ class Ledger:
             {placed(path): root for path, root in self.roots.items()},
             {name: replace(entry, path=placed(entry.path)) for name, entry in self.files.items()},
             {placed(path): digest for path, digest in self.removed.items()},
+            self.dropped,
         )
 
     @cached_property
+    def real_paths(self) -> dict[str, str]:
+        """For each file's name, its path with all links followed."""
+        return {name: entry.path.resolve().as_posix() for name, entry in self.files.items()}
+
+    @cached_property
     def spellings(self) -> dict[str, list[str]]:
-        """For each file's name, its whole path, and its path from its root with the root's name."""
+        """For each file's name, its whole paths, and the name with one more of its folders."""
         spellings = {}
         for name, entry in self.files.items():
-            above = (root.parent for root in around(entry.path, self.roots) if root != entry.path)
-            paths = (entry.path, *(entry.path.relative_to(folder) for folder in above))
-            spellings[name] = [path.as_posix() for path in paths]
+            longer = "/".join(entry.path.parts[1:][-name.count("/") - 2 :])
+            spellings[name] = [entry.path.as_posix(), self.real_paths[name], longer]
         return spellings
 
     def remove(self, path: Path, names: list[str]) -> None:
@@ -131,18 +145,12 @@ class Ledger:
         ):
             self.roots.pop(inner, None)
 
-    def drop(self, name: str, texts: list[str]) -> None:
+    def drop(self, name: str, marks: Iterable[str]) -> None:
         """Keep out some of a file's facts, even when it changes."""
         if entry := self.files.get(name):
-            marks = sorted({*entry.dropped, *map(text_mark, texts)})
-            self.files[name] = replace(entry, dropped=tuple(marks))
+            self.files[name] = replace(entry, dropped=tuple(sorted({*entry.dropped, *marks})))
 
 
 def around(path: Path, places: Container[Path]) -> Iterator[Path]:
     """Those of `places` that are this path or hold it, the innermost first."""
     return (place for place in (path, *path.parents) if place in places)
-
-
-def text_mark(text: str) -> str:
-    """Knows a text again, however it is wrapped, without keeping it."""
-    return hashlib.blake2b(" ".join(text.split()).encode(), digest_size=8).hexdigest()

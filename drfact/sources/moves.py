@@ -1,7 +1,7 @@
 """Tell which new files are known ones in another place, by what they hold."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +10,8 @@ from drfact.files import file_digest
 from drfact.sources.ledger import Entry
 from drfact.text.lines import file_kind
 from drfact.text.records import RECORD_KINDS
+
+Moves = dict[str, Path]  # For a known file's name, its new place.
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class Texts:
     on_disk: Callable[[Path], set[str]]
 
 
-def digests_of(paths: Sequence[Path]) -> dict[Path, str]:
+def digests_of(paths: Iterable[Path]) -> dict[Path, str]:
     """Of those that can be read."""
     digests = {}
     for path in paths:
@@ -29,8 +31,8 @@ def digests_of(paths: Sequence[Path]) -> dict[Path, str]:
     return digests
 
 
-def same_bytes(absent: Mapping[str, Entry], new: Mapping[Path, str]) -> dict[str, Path]:
-    """The new place of each absent file whose digest one has. Copies are paired by their names."""
+def same_bytes(absent: Mapping[str, Entry], new: Mapping[Path, str]) -> Moves:
+    """The absent files whose digest a new one has. Copies are paired by their names."""
     places = defaultdict(list)
     for path, digest in new.items():
         places[digest].append(path)
@@ -42,24 +44,52 @@ def same_bytes(absent: Mapping[str, Entry], new: Mapping[Path, str]) -> dict[str
     return moves
 
 
-def same_text(absent: Mapping[str, Entry], new: Sequence[Path], texts: Texts) -> dict[str, Path]:
-    """The new place of each absent file of whose facts a new one holds at least half.
+def same_text(absent: Mapping[str, Entry], new: Collection[Path], texts: Texts) -> Moves:
+    """The absent files whose facts a new one holds. A text that several had is no evidence.
 
-    Batches of records often overlap, so a file of records must also have kept its name.
+    Half are enough for a file of the same name. Under another, a document needs most, and two at
+    least. Batches of records often overlap, so they need all.
     """
-    sizes, owners, moves = {}, defaultdict(list), dict[str, Path]()
+    owners, moves = defaultdict(list), Moves()
     for name in absent if new else ():
-        sizes[name] = len(own := texts.indexed(name))
-        for text in own:
+        for text in texts.indexed(name):
             owners[text].append(name)
-    for path in new if owners else ():
-        shared = Counter(name for text in texts.on_disk(path) for name in owners.get(text, ()))
-        for name in sorted(shared, key=lambda name: -shared[name] / sizes[name]):
-            fits = file_kind(path) not in RECORD_KINDS or path.name == absent[name].path.name
-            if name not in moves and fits and 2 * shared[name] >= sizes[name]:
+    owner = {text: names[0] for text, names in owners.items() if len(names) == 1}
+    sizes = Counter(owner.values())
+    for path in new if owner else ():
+        shared = Counter(owner[text] for text in texts.on_disk(path) if text in owner)
+        for name, count in shared.most_common():
+            if path.name == absent[name].path.name:
+                enough = 2 * count >= sizes[name]
+            else:
+                is_document = file_kind(path) not in RECORD_KINDS
+                enough = count == sizes[name] or (is_document and 2 * count > sizes[name])
+            if enough and name not in moves:
                 moves[name] = path
                 break
     return moves
+
+
+def same_folder(
+    files: Mapping[str, Entry], folder: Path, moves: Moves, new: Collection[Path]
+) -> Moves | None:
+    """If the `files` of an absent folder have moved together, the places of those not in `moves`.
+
+    Half of them must be known by their content, and most by that or by their paths in the new
+    folder. Else this gives None.
+    """
+    found = [name for name in files if name in moves]
+    targets = Counter(
+        dict(folder_moves(files[name].path, moves[name])).get(folder) for name in found
+    )
+    del targets[None]
+    if not targets or 2 * len(found) < len(files):
+        return None
+    target = targets.most_common(1)[0][0]
+    assert target
+    places = {n: target / e.path.relative_to(folder) for n, e in files.items() if n not in moves}
+    paired = {name: place for name, place in places.items() if place in new}
+    return paired if 2 * (len(found) + len(paired)) > len(files) else None
 
 
 def folder_moves(old: Path, new: Path) -> Iterator[tuple[Path, Path]]:

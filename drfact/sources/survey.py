@@ -1,7 +1,7 @@
 """Compare a ledger with the disk: which files there are now, under which names, and which went."""
 
 import os
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,8 +10,18 @@ from pathlib import Path
 from drfact.errors import DrFactError
 from drfact.files import as_utf8
 from drfact.sources.ledger import Entry, Ledger, Root, around
-from drfact.sources.moves import Texts, digests_of, folder_moves, same_bytes, same_text
+from drfact.sources.moves import (
+    Moves,
+    Texts,
+    digests_of,
+    folder_moves,
+    same_bytes,
+    same_folder,
+    same_text,
+)
 from drfact.sources.walk import Listing, walk, whole_path
+
+_REMOVED = "removed"
 
 
 class Survey:
@@ -39,19 +49,27 @@ class Survey:
         self.named = dict.fromkeys(map(whole_path, given))
         real = {path.resolve() for path in self.named}
         wanted = {path for path in known.removed if path.resolve() in real}
-        removed = {p: digest for p, digest in known.removed.items() if not any(around(p, wanted))}
-        self.ledger = Ledger(dict(known.roots), {}, removed)
+        back = {p: digest for p, digest in known.removed.items() if any(around(p, wanted))}
+        digests = set(back.values()) - {""}
+        removed = {p: d for p, d in known.removed.items() if p not in back and d not in digests}
+        self.ledger = Ledger(dict(known.roots), {}, removed, set(known.dropped))
         self.left_out: dict[Path, str] = {}
         self.unreadable: dict[Path, str] = {}
         self.moved: dict[str, str] = {}
         self._add_roots()
         found = self._find(known)
-        self._alive = {root for path in found for root in around(path, self.ledger.roots)}
-        self.digests = digests_of(list(found))
+        filled = (path for path in found if path.exists() and path.stat().st_size)
+        self._alive = {root for path in filled for root in around(path, self.ledger.roots)}
+        self.digests = digests_of(found)
         absent = self._recognise(known, found)
         kept = {name: entry for name, entry in absent.items() if self._may_return(entry.path)}
-        moves = self._moves(absent, kept, found, texts)
-        kept = {} if prune else self._not_moved(kept, moves)
+        taken = {entry.path for entry in self.ledger.files.values()}
+        new = {path: digest for path, digest in self.digests.items() if path not in taken}
+        moves = self._moves(absent, kept, new, texts)
+        self._keep_out(
+            found, new, [(absent[name].path, path) for name, path in moves.items()], known
+        )
+        kept = {} if prune else kept
         self.ledger.files |= kept
         self.missing = list(kept)
         self._name(found, {path: (name, absent[name]) for name, path in moves.items()})
@@ -66,7 +84,7 @@ class Survey:
                 "Expected files on one drive. Index those of one, and `add` the others."
             )
         roots, shared = self.ledger.roots, Path(os.path.commonpath(folders or [Path()]))
-        bases = {_base(path, root) for path, root in roots.items()}
+        bases = {_base(path, root.name) for path, root in roots.items()}
         for path in self.named:
             name = as_utf8("/".join(path.relative_to(next(around(path, bases), shared)).parts))
             kind = "folder" if path.is_dir() else "file"
@@ -81,6 +99,7 @@ class Survey:
         roots, found = self.ledger.roots, dict[Path, Path]()
         seen: set[Path] = set()
         covered: set[Path] = set()
+        removed = {path.resolve(): path for path in self.ledger.removed}
         for path, root in list(roots.items()):
             if root.kind == "mount" or not path.exists():
                 continue
@@ -88,7 +107,11 @@ class Survey:
             listing = walk(path) if path.is_dir() else Listing([path])
             for file in listing.files:
                 own = real.joinpath(*file.parts[len(path.parts) :])
-                if own not in seen and not self._is_removed(file, path):
+                barred = (p for p in around(own, removed) if p != real and p.is_relative_to(real))
+                if removed and (places := list(barred)):
+                    self.left_out[removed[places[-1]]] = _REMOVED
+                    self.ledger.removed[removed.get(own, file)] = digests_of([file]).get(file, "")
+                elif own not in seen:
                     seen.add(own)
                     found[file] = path
             if len(found) == count and path not in known.roots and any(around(real, covered)):
@@ -100,12 +123,6 @@ class Survey:
                 roots.setdefault(mount, Root(_joined(root, path, mount), "mount"))
         self.left_out = {p: why for p, why in self.left_out.items() if p not in roots}
         return found
-
-    def _is_removed(self, file: Path, root: Path) -> bool:
-        removed = self.ledger.removed
-        return bool(removed) and any(
-            p != root and p.is_relative_to(root) for p in around(file, removed)
-        )
 
     def _recognise(self, known: Ledger, found: dict[Path, Path]) -> dict[str, Entry]:
         """Enter the known files that are still there, and return the others."""
@@ -134,50 +151,56 @@ class Survey:
         return True
 
     def _moves(
-        self,
-        absent: dict[str, Entry],
-        kept: dict[str, Entry],
-        found: dict[Path, Path],
-        texts: Texts,
-    ) -> dict[str, Path]:
-        """The absent files' new places. What was removed moves too, and leaves `found`."""
-        taken, removed = {entry.path for entry in self.ledger.files.values()}, self.ledger.removed
-        new = {path: digest for path, digest in self.digests.items() if path not in taken}
+        self, absent: dict[str, Entry], kept: dict[str, Entry], new: dict[Path, str], texts: Texts
+    ) -> Moves:
+        """Those that have moved leave `kept`, and their places leave `new`. When a whole folder
+        has moved, the rest of its files were deleted, and leave `kept` too."""
         moves = same_bytes(absent, new)
-        for path in moves.values():
-            del new[path]
+        places = new.keys() - set(moves.values())
         # Only where it changes the outcome, since this reads the new files twice.
         edited = {n: e for n, e in absent.items() if n not in moves and (n in kept or e.dropped)}
-        moves |= same_text(edited, list(new), texts)
-        lost = {str(p): Entry(p, d) for p, d in removed.items() if not os.path.lexists(p)}
-        places = same_bytes(lost, new)
-        folders = dict(
-            pair
-            for name, path in moves.items()
-            if lost
-            for pair in folder_moves(absent[name].path, path)
-        )
-        for key, entry in lost.items():
-            for folder in around(entry.path, folders):
-                if (place := folders[folder] / entry.path.relative_to(folder)).exists():
-                    places.setdefault(key, place)
-        for key, place in places.items():
-            if place not in self.named:
-                removed[place] = removed.pop(Path(key))
-        for path in [p for p, root in found.items() if p in new and self._is_removed(p, root)]:
-            del found[path]
-        return {name: path for name, path in moves.items() if path in found}
+        moves |= same_text(edited, [path for path in new if path in places], texts)
+        for path in moves.values():
+            del new[path]
+        by_folder: dict[Path, dict[str, Entry]] = defaultdict(dict)
+        for name, entry in kept.items():
+            root = next(around(entry.path, self.ledger.roots), entry.path)
+            by_folder[_base(root, name) if root == entry.path else root][name] = entry
+        for folder, files in by_folder.items():
+            paired = same_folder(files, folder, moves, new)
+            moves |= paired or {}
+            for name in files:
+                new.pop(moves.get(name, folder), None)
+                if name in moves or paired is not None:
+                    del kept[name]
+        return moves
 
-    def _not_moved(self, kept: dict[str, Entry], moves: dict[str, Path]) -> dict[str, Entry]:
-        """A root has moved, and its other files were deleted, if half of them have turned up."""
-        root_of = {n: next(around(e.path, self.ledger.roots), e.path) for n, e in kept.items()}
-        counts = Counter(root_of.values())
-        moved = Counter(root for name, root in root_of.items() if name in moves)
-        return {
-            name: entry
-            for name, entry in kept.items()
-            if name not in moves and 2 * moved[root_of[name]] < counts[root_of[name]]
+    def _keep_out(
+        self,
+        found: dict[Path, Path],
+        new: dict[Path, str],
+        moves: list[tuple[Path, Path]],
+        known: Ledger,
+    ) -> None:
+        """What was removed stays out in its new place too, and so does a copy of it."""
+        removed, wanted = self.ledger.removed, {entry.digest for entry in known.files.values()}
+        digests = {
+            digest: path for path, digest in removed.items() if digest and digest not in wanted
         }
+        places = {p: d for p, d in new.items() if d in digests and p not in self.named}
+        if lost := [path for path in removed if not os.path.lexists(path)]:
+            moves = [*moves, *((digests[digest], path) for path, digest in places.items())]
+            folders = dict(pair for move in moves for pair in folder_moves(*move))
+            for path in lost:
+                for folder in around(path, folders):
+                    place = folders[folder] / path.relative_to(folder)
+                    if place.exists() and place not in self.named:
+                        places.setdefault(place, removed[path])
+        removed |= places
+        for path in new if places else ():
+            if path not in self.named and (outer := list(around(path, places))):
+                self.left_out[outer[-1]] = _REMOVED
+                del found[path]
 
     def _name(self, found: dict[Path, Path], earlier: dict[Path, tuple[str, Entry]]) -> None:
         """A known file keeps its name, and a new one gets the first that no other file has."""
@@ -199,10 +222,10 @@ class Survey:
         self.ledger.roots = {p: r for p, r in roots.items() if p in needed or p.exists()}
 
 
-def _base(path: Path, root: Root) -> Path:
-    """The folder from which a root's name is its path."""
+def _base(path: Path, name: str) -> Path:
+    """The folder from which a name is this path."""
     with suppress(IndexError):
-        return path.parents[root.name.count("/")] if root.name else path
+        return path.parents[name.count("/")] if name else path
     return path
 
 

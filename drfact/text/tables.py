@@ -88,8 +88,9 @@ def _rows(
 
     def noted() -> Iterator[str]:
         for number, line in lines:
+            blank = number - numbers[-1] - 1 if numbers else 0  # Lines inside a quoted cell.
             numbers.append(number)
-            yield line + "\n"
+            yield "\n" * blank + line + "\n"
 
     try:
         for cells in csv.reader(
@@ -131,7 +132,8 @@ def _plausible(head: list[Row]) -> Header | None:
     widths = [len(_filled(cells)) for _, cells in head]
     usual = median_high([width for width in widths if width > 1] or [2])
     for at, (line, cells) in enumerate(head):
-        apart = head[at + 1 :] and head[at + 1][0] > line + 1 and widths[at] < usual
+        apart = head[at + 1 :] and head[at + 1][0] > line + 1 and sum(map(bool, cells)) < usual
+        apart = apart and bool(cells[0])
         if widths[at] > usual / 2 and sum(map(bool, cells)) + (not cells[0]) > 1 and not apart:
             names = _filled(cells)
             wordy = (len(name.split()) > 6 or re.search(r" .*\.$", name) for name in names)
