@@ -86,7 +86,7 @@ class _Layout:
     """What the whole document tells: its running headers, and how it spells its words.
 
     Attributes:
-        notices: one copy of each whole sentence among the running lines, since it may be a term.
+        notices: one copy of each running line that is a sentence or long, since it may be a term.
     """
 
     def __init__(self, pages: list[Any]) -> None:
@@ -121,7 +121,7 @@ class _Layout:
     def blocks(self, page: Any) -> Iterator[Block]:
         items, running, used = page.text_items, self._running(page), set[int]()
         for text in (items[at].text.strip() for at in sorted(running)):
-            if text.endswith(".") and len(text.split()) > 4:
+            if len(text.split()) > (4 if text.endswith(".") else 9):
                 self.notices.setdefault(text, Block(text, page=page.page_num))
         opens = True
         for found in page.blocks or ():

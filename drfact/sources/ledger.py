@@ -53,7 +53,8 @@ class Ledger:
     Attributes:
         files: by their names in the index.
         removed: the files and folders that stay out, with each file's digest.
-        dropped: the `mark_anywhere` of each text that was removed, and that no fact has any more.
+        dropped: the `mark_anywhere` of each text that was removed, and that no fact has any more,
+            and the earlier digests of removed files.
     """
 
     roots: dict[Path, Root] = field(default_factory=dict)
@@ -144,6 +145,12 @@ class Ledger:
             [root for root in self.roots if root.is_relative_to(path)] if path.is_dir() else [path]
         ):
             self.roots.pop(inner, None)
+
+    def keep_out(self, path: Path, digest: str) -> None:
+        """Note what a removed file holds now. What it held may have moved."""
+        if self.removed.get(path) not in (digest, "", None):
+            self.dropped.add(self.removed[path])
+        self.removed[path] = digest
 
     def drop(self, name: str, marks: Iterable[str]) -> None:
         """Keep out some of a file's facts, even when it changes."""

@@ -110,7 +110,7 @@ class Survey:
                 barred = (p for p in around(own, removed) if p != real and p.is_relative_to(real))
                 if removed and (places := list(barred)):
                     self.left_out[removed[places[-1]]] = _REMOVED
-                    self.ledger.removed[removed.get(own, file)] = digests_of([file]).get(file, "")
+                    self.ledger.keep_out(removed.get(own, file), digests_of([file]).get(file, ""))
                 elif own not in seen:
                     seen.add(own)
                     found[file] = path
@@ -188,8 +188,12 @@ class Survey:
             digest: path for path, digest in removed.items() if digest and digest not in wanted
         }
         places = {p: d for p, d in new.items() if d in digests and p not in self.named}
+        places |= {p: d for p, d in new.items() if d in self.ledger.dropped and p not in self.named}
         if lost := [path for path in removed if not os.path.lexists(path)]:
-            moves = [*moves, *((digests[digest], path) for path, digest in places.items())]
+            moves = [
+                *moves,
+                *((digests[digest], path) for path, digest in places.items() if digest in digests),
+            ]
             folders = dict(pair for move in moves for pair in folder_moves(*move))
             for path in lost:
                 for folder in around(path, folders):
