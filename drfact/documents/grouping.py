@@ -93,7 +93,7 @@ def _paragraphs(blocks: Iterable[Block], name: str) -> Iterator[Paragraph]:
         details = name, metadata, title, block.page, block.line, block.form
         facts = facts_of(Passage(f"{name}:{place}", block.text, *details))
         facts = list(_placed(facts, block)) if block.places else facts
-        if block.bullet:
+        if block.bullet.strip() or (block.bullet and "\n" not in block.text):
             facts[0] = replace(facts[0], gap=block.bullet + facts[0].gap)
         listed = bool(block.bullet) or block.form == "row"
         yield Paragraph(f"{name}:{place}", facts, section, listed)

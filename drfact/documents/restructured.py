@@ -37,6 +37,10 @@ _SETTINGS = frozenset(
     default-role default-domain testsetup testcleanup todo sectionauthor autosummary""".split()
 )
 _FROM_ELSEWHERE = re.compile(r"(?:literal)?include|auto\w+")
+_DEFINES = re.compile(
+    r"\w+:.+|auto\w+|function|class|(?:class|static)?method|attribute|property|data|exception"
+    r"|decorator|option|envvar|confval|describe|object|setting"
+)
 _NOT_XML = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]")
 
 
@@ -84,13 +88,13 @@ class _Tree:
                 parent,
                 _without_roles(node.astext()) if node.tagname != "#text" else node.astext(),
             )
-        elif not isinstance(node, _UNSEEN):
+        elif not isinstance(node, _UNSEEN) and not _is_flag(node):
             own = parent if isinstance(node, nodes.tgroup) else _element(node, parent, above, depth)
             for child in node.children:
                 self._add(child, own, above, depth + isinstance(node, nodes.section))
 
     def _add_unknown(self, text: str, parent: Any, line: int) -> None:
-        """A directive that only Sphinx knows is a term, whose definition is its content."""
+        """A directive that only Sphinx knows. One that defines something is a term."""
         if not (found := _DIRECTIVE.match(text)):
             etree.SubElement(parent, "pre", {LINE: str(line)}).text = text
             return
@@ -104,6 +108,14 @@ class _Tree:
             label = "" if name in ("only", "rst-class") else argument
             if name.startswith(("version", "deprecated", "seealso")):  # Their argument is prose.
                 self.add_text(f"{name}: {argument}\n{body}", parent, line - 1)
+                return
+            if not _DEFINES.fullmatch(name):  # A tab or a box, whose label leads in to its content.
+                if label and body.strip():
+                    lead_in = f"{_without_roles(label).rstrip(':')}:"
+                    etree.SubElement(parent, "p", {LINE: str(line)}).text = lead_in
+                self.add_text(
+                    body if body.strip() or " " not in label else label, parent, first - 1
+                )
                 return
             terms = etree.SubElement(parent, "dl")
             etree.SubElement(terms, "dt", {LINE: str(line)}).text = _without_roles(label)
@@ -136,6 +148,11 @@ def _element(node: Any, parent: Any, above: int, depth: int) -> Any:
     elif isinstance(node, nodes.option_string):
         element.tag = "span"
     return element
+
+
+def _is_flag(node: Any) -> bool:
+    """A field with no value, such as :orphan:."""
+    return isinstance(node, nodes.field) and not node[-1].children
 
 
 def _without_roles(text: str) -> str:
