@@ -90,7 +90,7 @@ def test_ask_marks_bridges_and_gives_json(demo, cli):
 
 def test_control_characters_stay_text(build, cli):
     _, text, _ = cli("search", "otters", "--index", build("Otters \x1b[2J eat\nurchins."))
-    assert r"Otters \x1b[2J eat\nurchins." in text
+    assert "Otters \\x1b[2J eat\n        urchins." in text
 
 
 @pytest.mark.parametrize(

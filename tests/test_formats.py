@@ -1,10 +1,11 @@
 """Folders written by each released format still open, and answer as they did."""
 
 import json
+import shutil
 
 import pytest
 
-from drfact import Engine, Fact, got
+from drfact import Engine, Fact, add_to_index, got
 from tests.got_helpers import needs_parser
 from tests.helpers import DEMO, ROOT
 
@@ -44,3 +45,12 @@ def test_a_reasoner(monkeypatch):
     )
     assert found.rationale == stored["rationale"]
     assert found.scores == pytest.approx(stored["scores"], abs=1e-3)
+
+
+def test_an_index_of_format_3_knows_its_passages_and_what_was_removed(tmp_path):
+    project = shutil.copytree(FORMATS / "3" / "project", tmp_path / "project")
+    (hit,) = Engine(project / "index", FORMATS / "2" / "default").search("Kiln?", passages=True)
+    assert hit.text == "To fire it:\n\n1. Shut the door.\n2. Open the valve."
+    (project / "docs" / "new.md").write_text("Otters swim.")
+    change = add_to_index(None, project / "index")
+    assert (change.added, change.files["new.md"]) == (1, "new")

@@ -57,7 +57,7 @@ class _Reader:
 
     def _shown(self, text: str) -> Iterator[Line]:
         """The lines that the document's conditions let through."""
-        shown: list[bool] = []
+        shown, includes = list[bool](), list[int]()
         for number, line in enumerate(_with_headings_marked(text), 1):
             if found := _CONDITION.match(line):
                 known = any(name in self._values for name in re.split("[,+]", found[2]))
@@ -69,11 +69,13 @@ class _Reader:
                 elif holds and all(shown[-1:]):
                     yield number, found[3]
             elif line.startswith("include::"):
-                log.warning(
-                    "%s:%d: the file that it includes is not read with it.", self._path, number
-                )
+                includes.append(number)
             elif all(shown[-1:]):
                 yield number, line
+        if includes:
+            log.warning(
+                "%s:%d: the files that it includes are not read with it.", self._path, includes[0]
+            )
         yield 0, ""
 
     def blocks(self) -> Iterator[Block]:

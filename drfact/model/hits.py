@@ -5,6 +5,8 @@ one taken lowers those that start on the same words, and those that branch from 
 """
 
 from collections.abc import Hashable, Iterator
+from functools import cache
+from typing import Literal
 
 import numpy as np
 
@@ -13,18 +15,20 @@ from drfact.model.driver import Walk
 from drfact.model.explain import chains_of
 from drfact.model.tables import Tables
 from drfact.results import Hit, Step
-from drfact.text.passages import place_in
+from drfact.text.passages import paragraph_of, place_in
 
 REPEATED_WORDS = 4.0  # Off a log-weight, for the whole of a question's wording.
 BRANCH = 0.7  # Likewise, for each hit already reached from the same start.
 DEPTH = 4.0  # And for each fact after a chain's second, since each link may be a wrong turn.
+
+Unit = Literal["fact", "paragraph", "passage"]  # What counts as one hit.
 
 
 def hits(
     index: Index, tables: Tables, walk: Walk, row: int, top: int, passages: bool = False
 ) -> list[Hit]:
     """Each fact, or each passage, once. So is a text that stands in several places."""
-    chosen = list(choose_hits(index, walk, row, top, passages))[:top]
+    chosen = list(choose_hits(index, walk, row, top, "passage" if passages else "fact"))[:top]
     chains = chains_of(index, tables, walk, row, np.array([c[0] for c in chosen], np.int32))
     return [
         _hit(index, fact, score, chain[:length], passages)
@@ -33,7 +37,7 @@ def hits(
 
 
 def choose_hits(
-    index: Index, walk: Walk, row: int, top: int, passages: bool
+    index: Index, walk: Walk, row: int, top: int, unit: Unit
 ) -> Iterator[tuple[int, int, int, float]]:
     """Each hit's path, its place in that chain from 1, its fact and its score."""
     facts, chains, first = index.facts, walk.chains[row], walk.beams[0]
@@ -44,11 +48,15 @@ def choose_hits(
     starts = chains[np.arange(len(chains)), lengths - 1]
     place_of = {fact: place for place, fact in enumerate(first.ids[row].tolist())}
     places = [place_of.get(fact, 0) for fact in starts.tolist()]
-    unit = {
-        fact: (fact >= 0 and facts.passages[fact]) or fact for fact in {*place_of, *starts.tolist()}
-    }
-    number = {key: at for at, key in enumerate(unit.values())}
-    groups = np.array([number[unit[fact]] for fact in starts.tolist()])
+
+    @cache
+    def group_of(fact: int) -> str | int:
+        """The fact's paragraph, or its whole passage if those are wanted."""
+        passage = facts.passages[fact] if fact >= 0 else ""
+        return (passage if unit == "passage" else passage and paragraph_of(facts.ids[fact])) or fact
+
+    number: dict[str | int, int] = {}
+    groups = np.array([number.setdefault(group_of(fact), len(number)) for fact in starts.tolist()])
     words = None
     if first.covered is not None:
         words = first.covered[row, places] * np.asarray(walk.question["weights"])[row]
@@ -57,10 +65,12 @@ def choose_hits(
     while len(seen) < top and (weight := weights[path := int(weights.argmax())]) > -np.inf:
         weights[path], same, branches = -np.inf, groups == groups[path], 0
         for length, fact in enumerate(chains[path, : lengths[path]][::-1].tolist(), 1):
-            passage = facts.passages[fact] or fact
-            if (key := _text_key(index, fact, passages)) not in seen:
+            key = (
+                group_of(fact) if unit == "paragraph" else _text_key(index, fact, unit == "passage")
+            )
+            if key not in seen:
                 seen.add(key)
-                branches += passage != unit[starts[path]]
+                branches += group_of(fact) != group_of(int(starts[path]))
                 yield path, length, fact, float(np.exp(weight))
         if words is not None:
             weights[same] -= BRANCH * branches

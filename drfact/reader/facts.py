@@ -19,6 +19,7 @@ from drfact.model.questions import TERM_FEATURES
 from drfact.reader.found import Found
 from drfact.reader.neighbours import neighbouring_chains, neighbouring_rows
 from drfact.reader.wording import KINDS
+from drfact.text.passages import paragraph_of
 
 PASSAGES, BEST = 8, 6  # Hits, and the best first facts and best answers' facts, that are seeds.
 BEFORE, AFTER = 3, 4  # Neighbours of a seed.
@@ -55,16 +56,18 @@ class Candidates:
 
 
 def section_of(facts: Facts, row: int) -> Hashable:
-    """Equal for the facts under one heading of a file, or else for those of one passage."""
+    """Equal for the facts under one heading of a file, or else for those of one paragraph."""
     title = facts.titles[row]
-    return (int(facts.origins[row]), title) if title else facts.passages[row] or row
+    if title:
+        return int(facts.origins[row]), title
+    return paragraph_of(facts.ids[row]) if facts.passages[row] else row
 
 
 def candidate_facts(found: Found) -> Candidates | None:
     """None if the search found nothing."""
     facts, trace = found.index.facts, found.trace
     paths = _Paths(found)
-    chosen = list(choose_hits(found.index, trace, 0, PASSAGES, passages=True))[:PASSAGES]
+    chosen = list(choose_hits(found.index, trace, 0, PASSAGES, "paragraph"))[:PASSAGES]
     if not chosen:
         return None
     hits: dict[Hashable, tuple[float, Any]] = {}
