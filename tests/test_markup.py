@@ -247,13 +247,14 @@ def test_front_matter_in_toml_and_nested(write):
     assert (fact.title, fact.line, fact.metadata["params.draft"]) == ("T", 6, "true")
 
 
-def test_mail(write, caplog):
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n"])
+def test_mail(write, caplog, ending):
     message = EmailMessage()
     message["Subject"], message["From"] = "Café hours", "ada@example.org"
     message.set_content("It opens at nine.")
     message.add_alternative("<p>It opens at <b>nine</b>.</p>", subtype="html", charset="latin-1")
     message.add_attachment(b"%PDF", "application", "pdf", filename="menu.pdf")
-    facts = facts_in(write("a.eml", bytes(message)))
+    facts = facts_in(write("a.eml", bytes(message).replace(b"\n", ending)))
     assert [(fact.title, fact.text) for fact in facts] == [
         ("Café hours", "From: ada@example.org"),
         ("Café hours", "It opens at nine."),

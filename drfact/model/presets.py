@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from drfact.index.index import Index
 from drfact.index.repeats import without_copies
 from drfact.model import ABSENT
 from drfact.model.backends import Tensor
@@ -42,6 +43,12 @@ def _only(question: Question, *names: str) -> Question:
     return {name: question[name] for name in names}
 
 
+def _nearest(index: Index, queries: Tensor, k: int) -> np.ndarray:
+    """Dense search, in which copies of one text do not crowd out the other facts."""
+    vectors = np.asarray(queries)
+    return index.repeats.search(lambda rows, most: index.search(vectors[rows], most), k)
+
+
 class DefaultDriver(Driver):
     """Starts from dense and BM25 search, then takes its top k among the best facts' followers."""
 
@@ -51,9 +58,8 @@ class DefaultDriver(Driver):
 
     def start(self, question: Question, asked: Asked) -> Beam:
         index, config = self.index, self.config
-        vectors, search = np.asarray(question["vector"]), index.repeats.search
-        dense = search(lambda rows, k: index.search(vectors[rows], k), config.dense_facts)
-        lexical = search(
+        dense = _nearest(index, question["vector"], config.dense_facts)
+        lexical = index.repeats.search(
             lambda rows, k: index.bm25.search(asked.terms[rows], k)[0], config.lexical_facts
         )
         ids = distinct(np.concatenate([dense, lexical], axis=1), asked.hidden)
@@ -140,7 +146,7 @@ class PaperDriver(Driver):
         return self.backend.run("query", vector=encoded["vector"])
 
     def start(self, question: Question, asked: Asked) -> Beam:
-        ids = self.index.search(np.asarray(question["vector"]), self.config.dense_facts)
+        ids = _nearest(self.index, question["vector"], self.config.dense_facts)
         ids = np.where(mention_any(self.tables, asked, ids), distinct(ids, asked.hidden), _NONE)
         facts = self.index.vectors[ids]
         result = self.backend.run(
@@ -157,7 +163,7 @@ class PaperDriver(Driver):
             sources=index.vectors[sources],
             source_weights=beam.log_weights,
         )["h"]
-        hits = index.search(np.asarray(h), config.beam)
+        hits = _nearest(index, h, config.beam)
 
         # Retained facts come first, so that one that is also a hit has a single place.
         places = best(beam.log_weights, config.sources)
