@@ -34,10 +34,11 @@ def opened_archive(path: Path) -> Iterator[ZipFile]:
 
 
 def changed(archive: ZipFile, parts: Mapping[str, bytes]) -> bytes:
-    """A copy of the archive, with these parts in place of its own."""
+    """A copy of the archive, with these parts in place of its own, and its pictures left empty."""
     with ZipFile(content := io.BytesIO(), "w") as copy:
         for name in dict.fromkeys(archive.namelist()):
-            copy.writestr(name, parts[name] if name in parts else archive.read(name))
+            is_picture = "/media/" in name or name.startswith("Pictures/")
+            copy.writestr(name, parts.get(name) or (b"" if is_picture else archive.read(name)))
     return content.getvalue()
 
 

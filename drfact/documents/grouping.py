@@ -59,13 +59,11 @@ def _clusters(paragraphs: Iterable[Paragraph]) -> Iterator[list[tuple[Paragraph,
     """What should not be parted: a list, a table, and a lead-in with what it introduces."""
     cluster: list[tuple[Paragraph, Fact]] = []
     for paragraph in paragraphs:
-        first, *others = paragraph.facts
         continues = bool(cluster) and cluster[-1][0].listed and paragraph.listed
         if cluster and not continues and not _introduces(cluster[-1][1]):
             yield cluster
             cluster = []
-        first = replace(first, gap=("\n" if continues else "\n\n") + first.gap.rpartition("\n")[2])
-        cluster += [(paragraph, fact) for fact in (first, *others)]
+        cluster += [(paragraph, fact) for fact in paragraph.facts]
     yield cluster
 
 
@@ -82,6 +80,7 @@ def _named(entries: list[tuple[Paragraph, Fact]], name: str) -> Iterator[Fact]:
 def _paragraphs(blocks: Iterable[Block], name: str) -> Iterator[Paragraph]:
     places: Counter[str] = Counter()
     metadata: dict[str, Any] = {}
+    listed = False
     for block, title, section in _under_headings(blocks):
         metadata = block.metadata or metadata
         if not block.text.strip():
@@ -93,9 +92,15 @@ def _paragraphs(blocks: Iterable[Block], name: str) -> Iterator[Paragraph]:
         details = name, metadata, title, block.page, block.line, block.form
         facts = facts_of(Passage(f"{name}:{place}", block.text, *details))
         facts = list(_placed(facts, block)) if block.places else facts
-        if block.bullet.strip() or (block.bullet and "\n" not in block.text):
-            facts[0] = replace(facts[0], gap=block.bullet + facts[0].gap)
-        listed = bool(block.bullet) or block.form == "row"
+        # The lines of a block stay in line with each other.
+        bullet = block.bullet * bool(block.bullet.strip() or "\n" not in block.text)
+        listed, follows_list = bool(block.bullet) or block.form == "row", listed
+        gap = (
+            ("\n" if listed and follows_list else "\n\n")
+            + bullet
+            + facts[0].gap.rpartition("\n")[2]
+        )
+        facts[0] = replace(facts[0], gap=gap)
         yield Paragraph(f"{name}:{place}", facts, section, listed)
 
 

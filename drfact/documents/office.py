@@ -26,13 +26,12 @@ _SHOWN = (
     " or ../w:rPr[w:vanish or w:strike or w:dstrike or w:vertAlign]"
     " or ancestor::*[local-name() = 'Fallback'])]"
 )
-_ON_SLIDE = "//*[local-name() = 't'][not(../*[@strike != 'noStrike' or @baseline != '0'])]"
 _VISIBLE, _HIDDEN = "\ue000", "\ue001"
 _SHAPE = (
     '<p:sp xmlns:p="{}" xmlns:a="http://schemas.openxmlformats.org/drawingml/2006/main">'
     "<p:txBody><a:p><a:r><a:t>{}</a:t></a:r></a:p></p:txBody></p:sp>"
 )
-_FURNITURE = "//*[local-name() = 'ph'][@type = 'ftr' or @type = 'dt' or @type = 'sldNum']/../../.."
+_FOOTERS = ("ftr", "dt", "sldNum")
 
 
 def word_blocks(path: Path) -> Iterator[Block]:
@@ -62,11 +61,18 @@ def slide_blocks(path: Path) -> Iterator[Block]:
     """With the speaker's notes, and no footer or hidden slide. A block's `page` is its slide."""
     with opened_archive(path) as archive:
         parts = _parts(archive, r"slides/slide\d+")
-        marked = {name: _marked(slide) for name, slide in parts.items()}
-        root = _converted(changed(archive, marked), "pptx", path)
-    slides = [slide for slide in parts.values() if slide.get("show") not in ("0", "false")]
+        marked = {
+            name: _marked(slide)
+            for name, slide in parts.items()
+            if not _is_shown(slide) or not _text(slide)
+        }
+        root = _converted(changed(archive, marked) if marked else read_bytes(path), "pptx", path)
+    slides = list(filter(_is_shown, parts.values()))
     _leave_out_comments(root, path)
-    shapes = (shape for slide in slides for shape in slide.xpath(_FURNITURE))
+    kinds = (kind for slide in slides for kind in slide.iter("{*}ph"))
+    shapes = (
+        next(kind.iterancestors("{*}sp"), kind) for kind in kinds if kind.get("type") in _FOOTERS
+    )
     footers = {"".join(t.text or "" for t in shape.iter("{*}t")).strip() for shape in shapes}
     body, breaks, blocks = root.find("body"), Counter[str](), list[Block]()
 
@@ -82,13 +88,26 @@ def slide_blocks(path: Path) -> Iterator[Block]:
             found = (b for b in own if b.text != _VISIBLE and (b.level or b.text not in footers))
             blocks += [Block("", level=TITLE), *numbered(found, number)]
     yield from blocks
-    shown = (text.text or "" for slide in slides for text in slide.xpath(_ON_SLIDE))
+    shown = (t.text or "" for slide in slides for t in slide.iter("{*}t") if _is_plain(t))
     _report_unread(path, shown, [*blocks, *map(Block, footers)])
+
+
+def _is_plain(text: Any) -> bool:
+    """Whether a slide's text is neither struck out nor raised."""
+    style = text.getprevious()
+    return style is None or (style.get("strike", "noStrike"), style.get("baseline", "0")) == (
+        "noStrike",
+        "0",
+    )
+
+
+def _is_shown(slide: Any) -> bool:
+    return slide.get("show") not in ("0", "false")
 
 
 def _marked(slide: Any) -> bytes:
     """With a sign of whether it is shown. Else it would not be counted if it had no text."""
-    sign = _HIDDEN if slide.get("show") in ("0", "false") else _VISIBLE
+    sign = _VISIBLE if _is_shown(slide) else _HIDDEN
     for shapes in slide.iterfind("{*}cSld/{*}spTree"):
         shapes.append(parsed_xml(_SHAPE.format(etree.QName(slide).namespace, sign).encode()))
     return etree.tostring(slide)
@@ -128,5 +147,5 @@ def _parts(archive: ZipFile, name: str) -> dict[str, Any]:
     return {own: parsed_xml(archive.read(own)) for own in names}
 
 
-def _text(paragraph: Any) -> str:
-    return " ".join("".join(text.text or "" for text in paragraph.iter("{*}t")).split())
+def _text(element: Any) -> str:
+    return " ".join("".join(text.text or "" for text in element.iter("{*}t")).split())

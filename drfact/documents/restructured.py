@@ -2,11 +2,13 @@
 
 import re
 import textwrap
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from docutils import frontend, nodes, utils
-from docutils.parsers.rst import Parser
+from docutils.parsers.rst import Parser, states
+from docutils.statemachine import string2lines
 from lxml import etree
 
 from drfact.documents.blocks import Block
@@ -53,21 +55,30 @@ def rst_blocks(path: Path) -> list[Block]:
     return tree_blocks(tree.root, path, breaks=True)
 
 
+@cache
+def _settings() -> Any:
+    settings = frontend.get_default_settings(Parser)
+    settings.report_level = settings.halt_level = 5
+    settings.file_insertion_enabled = settings.raw_enabled = False
+    settings.syntax_highlight = "none"
+    return settings
+
+
 class _Tree:
     """Builds the HTML. `unread` gathers the directives whose content is in other files."""
 
     def __init__(self) -> None:
         self.root, self.unread = etree.Element("div"), set[str]()
-        self._settings = settings = frontend.get_default_settings(Parser)
-        settings.report_level = settings.halt_level = 5
-        settings.file_insertion_enabled = settings.raw_enabled = False
-        settings.syntax_highlight, settings.line_length_limit = "none", 10**6
+        # One for all the pieces of a file, since it takes longer to make than to run.
+        self._machine = states.RSTStateMachine(states.state_classes, "Body")
         self._substitutions: dict[str, Any] = {}
 
     def add_text(self, text: str, parent: Any, above: int) -> None:
         """`above` is the number of the file's lines before this text."""
-        document = utils.new_document("", self._settings)
-        Parser().parse(text, document)
+        if not text.strip():
+            return
+        document = utils.new_document("", _settings())
+        self._machine.run(string2lines(text, convert_whitespace=True), document)
         self._substitutions |= document.substitution_defs
         self._add(document, parent, above, 0)
 

@@ -11,13 +11,18 @@ import numpy as np
 import drfact
 from drfact.sources.corpus import read_corpus
 
+TURNS = 5
+
 
 def row_for(folder: Path, work: Path) -> str:
-    start = time.perf_counter()
-    drfact.build_index(folder, work)
-    built = time.perf_counter()
-    facts = [fact for own in read_corpus(folder).facts.values() for fact in own]
-    reading, building = time.perf_counter() - built, built - start
+    turns = []
+    for turn in range(TURNS):
+        start = time.perf_counter()
+        drfact.build_index(folder, work / str(turn))
+        built = time.perf_counter()
+        facts = [fact for own in read_corpus(folder).facts.values() for fact in own]
+        turns.append((time.perf_counter() - built, built - start))
+    reading, building = np.median(turns, axis=0)
     characters, words = Counter[str](), Counter[str]()
     for fact in facts:
         characters[fact.passage or fact.id] += len(fact.gap + fact.text)
