@@ -4,7 +4,8 @@ import json
 import pytest
 
 from drfact import DrFactError
-from drfact.sources.corpus import MAX_FACT, read_corpus, read_vocabulary
+from drfact.sources.corpus import read_corpus, read_vocabulary
+from drfact.sources.reading import MAX_FACT
 from tests.helpers import facts_in, jsonl
 
 TEXTS = ["Otters eat urchins.", '"Kelp" grows 5 µm in Łódź.']
@@ -143,6 +144,21 @@ def test_a_missing_file_and_an_empty_folder(tmp_path):
         read_corpus(tmp_path / "none.txt")
     with pytest.raises(DrFactError, match="Found no fact"):
         facts_in(tmp_path)
+
+
+def test_other_processes_give_the_same_facts_causes_and_warnings(write, caplog, monkeypatch):
+    for number in range(40):
+        write(f"docs/{number}.rst", f"Otter {number} swims.\n\n" * 300 + ".. include:: a")
+    folder = write("docs/bad.docx", "PK" * 250_000).parent
+    shared, said = read_corpus(folder), sorted(caplog.messages)
+    caplog.clear()
+    monkeypatch.setattr("drfact.sources.parallel.spare_cores", lambda: 1)
+    alone = read_corpus(folder)
+    assert (list(shared.facts.items()), shared.skipped) == (
+        list(alone.facts.items()),
+        alone.skipped,
+    )
+    assert said == sorted(caplog.messages) and len(said) == 41
 
 
 def test_vocabulary_ignores_counts_and_spacing(write):

@@ -1,33 +1,24 @@
 """Read a corpus: files, folders, passages and facts."""
 
-import json
 import os
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from drfact.documents.formats import PLAIN, read_document
 from drfact.errors import DrFactError
 from drfact.files import as_utf8, digest, source_digest
-from drfact.progress import log, progress
+from drfact.progress import log
 from drfact.sources.ids import Meanings, clashes, meanings_of, qualified
-from drfact.sources.ledger import Ledger
+from drfact.sources.ledger import Entry, Ledger
 from drfact.sources.marks import mark_anywhere, mark_in_file
 from drfact.sources.moves import Texts
+from drfact.sources.reading import checked, file_facts, own_facts, read_files
 from drfact.sources.survey import Survey
-from drfact.sources.walk import KINDS
-from drfact.text.lines import MAX_DEPTH, file_kind, parse_json, read_lines, require_text
-from drfact.text.passages import Fact, Passage, facts_of, paragraph_of, without_title
-from drfact.text.records import RECORD_KINDS, record_passages
+from drfact.text.lines import read_lines
+from drfact.text.passages import Fact, Passage, paragraph_of, without_title
 
-MAX_FACT = 10_000
-# Each fact keeps a copy of its metadata. In a file, the repeats may come to this many characters,
-# and this many more for each character of text.
-MAX_COPIES, COPIES_A_CHARACTER = 50_000_000, 1000
-
-_JSON = json.JSONEncoder(ensure_ascii=False, default=str)
 _EXAMPLES = 3
 
 Corpus = str | Path | Iterable[str | Path | Fact | Passage]
@@ -127,8 +118,8 @@ def read_changes(
             f"The first: {next(iter(reading.skipped.values()))}"
         )
     own = [file_facts(path, path.name, split) for path in pipes]
-    own += (_own_facts(item) for item in items if isinstance(item, Fact | Passage))
-    if facts := _checked((fact for group in own for fact in group), ""):
+    own += (own_facts(item) for item in items if isinstance(item, Fact | Passage))
+    if facts := checked((fact for group in own for fact in group), ""):
         reading.facts[""] = facts
     return reading
 
@@ -137,30 +128,37 @@ def _read_files(reading: Reading, known: Ledger, split: bool, only: Path | None)
     survey, ledger = reading.survey, reading.survey.ledger
     packages = (Path(__file__).parents[1] / name for name in ("documents", "text"))
     code, named = digest([*map(source_digest, packages)]), {p.resolve() for p in survey.named}
-    for name, path in progress(survey.present.items(), "reading", "files"):
-        entry, content = ledger.files[name], survey.digests.get(path, "")
-        is_named = bool(entry.dropped or ledger.dropped) and path.resolve() in named
+
+    def is_wanted_whole(entry: Entry) -> bool:
+        return bool(entry.dropped or ledger.dropped) and entry.path.resolve() in named
+
+    def needs_reading(entry: Entry) -> bool:
         # What was removed from a file of an older index is not known, and would come back.
-        is_untold = path in ledger.roots and ledger.roots[path].kind == "found"
-        if is_untold or (
-            content and (entry.digest, entry.read_by) == (content, code) and not is_named
-        ):
-            continue
-        try:
-            facts = _checked(file_facts(path, name, split), name)
-        except (DrFactError, OSError) as error:
+        if entry.path in ledger.roots and ledger.roots[entry.path].kind == "found":
+            return False
+        now = survey.digests.get(entry.path), code
+        return (entry.digest, entry.read_by) != now or is_wanted_whole(entry)
+
+    paths = {
+        name: path for name, path in survey.present.items() if needs_reading(ledger.files[name])
+    }
+    for name, facts in read_files(paths, split).items():
+        entry, path = ledger.files[name], paths[name]
+        if isinstance(facts, Exception):
             if path == only:
-                raise
+                raise facts
             if name not in survey.moved and (name not in known.files or name in survey.gone):
                 del ledger.files[name]
                 ledger.roots.pop(path, None)
-            _skip(reading, name, str(error))
+            _skip(reading, name, str(facts))
             continue
-        if is_named:
+        if is_wanted_whole(entry):
             entry = replace(entry, dropped=())
             ledger.dropped -= {mark_anywhere(fact.text) for fact in facts}
         reading.facts[name] = _without(facts, _dropped(facts, name, entry.dropped, ledger.dropped))
-        ledger.files[name] = replace(entry, digest=content if facts else "", read_by=code)
+        ledger.files[name] = replace(
+            entry, digest=survey.digests.get(path, "") * bool(facts), read_by=code
+        )
         if not facts:
             cause = "it has no text, or only menus, footers and what is hidden"
             _skip(reading, name, f"Found no fact in {path}: {cause}.")
@@ -200,92 +198,6 @@ def _report_left_out(left_out: dict[str, str]) -> None:
 def some_of(names: list[str]) -> str:
     more = len(names) - _EXAMPLES
     return ", ".join(names[:_EXAMPLES]) + f" and {more:,} more" * (more > 0)
-
-
-def file_facts(path: Path, name: str, split: bool) -> Iterator[tuple[str, Fact]]:
-    """Each fact, after its place for a message."""
-    kind = file_kind(path)
-    if kind not in KINDS:
-        raise DrFactError(
-            f"{path}: expected one of {' '.join(sorted(KINDS - {''}))}; found {kind}. "
-            "Save it in one of those forms."
-        )
-    if kind in RECORD_KINDS:
-        passages = record_passages(path, name)
-    elif kind in PLAIN and not split:
-        passages = (Passage(f"{name}:{n}", line, name, line=n) for n, line in read_lines(path))
-    else:
-        yield from ((f"{path}:{fact.line or 1}", fact) for fact in read_document(path, name))
-        return
-    for number, passage in enumerate(passages, 1):
-        for fact in facts_of(passage, split=split and bool(passage.text.strip())):
-            yield f"{path}:{passage.line or number}", fact
-
-
-def _own_facts(item: Fact | Passage) -> Iterator[tuple[str, Fact]]:
-    if not all(isinstance(value, str) for value in (item.id, item.text, item.title)):
-        raise DrFactError(f"Expected the id, text and title to be strings; found {item}.")
-    for fact in [item] if isinstance(item, Fact) else facts_of(item, split=bool(item.text.strip())):
-        yield f"fact {item.id!r}", fact
-
-
-def _checked(found: Iterable[tuple[str, Fact]], name: str) -> list[Fact]:
-    """Without blanks, and without a record that comes twice."""
-    facts: dict[str, Fact] = {}
-    blank, metadata, size, room = 0, object(), 0, MAX_COPIES
-    for where, fact in found:
-        if not fact.text.strip():
-            blank += 1
-            continue
-        _check_fields(fact, where)
-        if fact.metadata is not metadata:
-            metadata, size = fact.metadata, _checked_size(fact.metadata, where)
-        elif (room := room - size + COPIES_A_CHARACTER * len(fact.text)) < 0:
-            raise DrFactError(
-                f"{where}: expected less metadata than {size:,} characters, since each of its many "
-                "sentences keeps a copy. Leave out the long fields."
-            )
-        first = facts.get(fact.id) or facts.get(fact.passage) or facts.get(f"{fact.id}#1")
-        if not first:
-            facts[fact.id] = fact
-        elif first.text != fact.text:
-            raise DrFactError(
-                f"{where}: the id {fact.passage or fact.id!r} already names {first.text[:60]!r}. "
-                "Give each its own id, or leave the ids out."
-            )
-    if blank:
-        log.warning("Skipped %d row(s) with blank text%s.", blank, f" in {name}" * bool(name))
-    return list(facts.values())
-
-
-def _check_fields(fact: Fact, where: str) -> None:
-    if len(fact.text) > MAX_FACT:
-        raise DrFactError(
-            f"{where}: expected a fact of at most {MAX_FACT:,} characters, found "
-            f"{len(fact.text):,}. Split it into sentences."
-        )
-    if len(labels := f"{fact.id}{fact.title}{fact.source}") > 2 * MAX_FACT:
-        raise DrFactError(
-            f"{where}: expected at most {2 * MAX_FACT:,} characters of id, title and source, found "
-            f"{len(labels):,}. Shorten them."
-        )
-    require_text(labels + fact.text, where)
-
-
-def _checked_size(metadata: object, where: str) -> int:
-    """Its length as JSON. What is stored must come back out, through HTTP too."""
-    try:
-        if not isinstance(metadata, dict):
-            raise TypeError(f"found {type(metadata).__name__}")
-        text = _JSON.encode(metadata) if metadata else ""
-    except (TypeError, ValueError, RecursionError) as error:
-        raise DrFactError(
-            f"{where}: expected metadata that fits a JSON object ({error})."
-        ) from None
-    require_text(text, where)
-    if len(text) > 2 * MAX_DEPTH:
-        parse_json(text, where)
-    return len(text)
 
 
 def read_vocabulary(path: Path) -> list[str]:

@@ -11,7 +11,7 @@ import numpy as np
 import drfact
 from drfact.sources.corpus import read_corpus
 
-TURNS = 5
+TURNS = 3
 
 
 def row_for(folder: Path, work: Path) -> str:
