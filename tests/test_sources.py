@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import drfact
@@ -301,6 +301,7 @@ STEPS = st.lists(
 @posix
 @settings(max_examples=200 if MANY else 12)
 @given(steps=STEPS)
+@example(steps=[("link", "a.md", "b.md")])
 def test_any_changes_to_a_folder_end_as_a_new_build_does(encoder, steps):
     with TemporaryDirectory() as name:
         top, removed = Path(name).resolve(), set()

@@ -135,7 +135,8 @@ class Survey:
         taken = {entry.path for entry in files.values()}
         by_target = {path.resolve(): path for path in found if absent and path not in taken}
         for name, entry in list(absent.items()):
-            if path := by_target.pop(entry.path.resolve(), None):
+            # One that has left only a link behind has moved.
+            if not entry.path.is_symlink() and (path := by_target.pop(entry.path.resolve(), None)):
                 files[name] = replace(absent.pop(name), path=path)
         return absent
 
