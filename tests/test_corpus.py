@@ -65,6 +65,7 @@ def test_files_that_windows_saved_in_its_own_code_page(write, name, text, encodi
     [
         ("Region,2022,2023\nNorth,10,12", ["Region: North; 2022: 10; 2023: 12"]),
         (",2022,2023\nNorth,10,12", ["column 1: North; 2022: 10; 2023: 12"]),
+        ("Site,,Cost\nname,city,price\nKiln,Oslo,5", ["name: Kiln; city: Oslo; price: 5"]),
         ("Product,Contents\nGlaze,500 ml", ["Product: Glaze; Contents: 500 ml"]),
         ("Product,Contents\nGlaze,It is blue.", ["It is blue."]),
         ("Made,today\n\nid,a,b\n1,x,y\n1,x,z", ["id: 1; a: x; b: y", "id: 1; a: x; b: z"]),

@@ -133,12 +133,19 @@ def _plausible(head: list[Row]) -> Header | None:
     usual = median_high([width for width in widths if width > 1] or [2])
     for at, (line, cells) in enumerate(head):
         apart = head[at + 1 :] and head[at + 1][0] > line + 1 and sum(map(bool, cells)) < usual
-        apart = apart and bool(cells[0])
+        apart = (apart and bool(cells[0])) or _groups_columns([row for _, row in head[at : at + 3]])
         if widths[at] > usual / 2 and sum(map(bool, cells)) + (not cells[0]) > 1 and not apart:
             names = _filled(cells)
             wordy = (len(name.split()) > 6 or re.search(r" .*\.$", name) for name in names)
             return (False, names, at + 1) if may_be_names(names) and not any(wordy) else None
     return None
+
+
+def _groups_columns(rows: list[list[str]]) -> bool:
+    """Whether the first of three rows has the holes of merged cells, above names above numbers."""
+    if len(rows) < 3 or all(_filled(rows[0])[1:]) or not all(_filled(rows[1])):
+        return False
+    return may_be_names(rows[1]) and not may_be_names(rows[2])
 
 
 def may_be_names(cells: list[str]) -> bool:
