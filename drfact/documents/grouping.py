@@ -24,7 +24,6 @@ class Paragraph(NamedTuple):
     id: str
     facts: list[Fact]
     section: int
-    listed: bool
 
 
 def document_facts(blocks: Iterable[Block], name: str, *, merge: bool = True) -> Iterator[Fact]:
@@ -59,8 +58,8 @@ def _clusters(paragraphs: Iterable[Paragraph]) -> Iterator[list[tuple[Paragraph,
     """What should not be parted: a list, a table, and a lead-in with what it introduces."""
     cluster: list[tuple[Paragraph, Fact]] = []
     for paragraph in paragraphs:
-        continues = bool(cluster) and cluster[-1][0].listed and paragraph.listed
-        if cluster and not continues and not _introduces(cluster[-1][1]):
+        stands_apart = paragraph.facts[0].gap.startswith("\n\n")
+        if cluster and stands_apart and not _introduces(cluster[-1][1]):
             yield cluster
             cluster = []
         cluster += [(paragraph, fact) for fact in paragraph.facts]
@@ -94,14 +93,11 @@ def _paragraphs(blocks: Iterable[Block], name: str) -> Iterator[Paragraph]:
         facts = list(_placed(facts, block)) if block.places else facts
         # The lines of a block stay in line with each other.
         bullet = block.bullet * bool(block.bullet.strip() or "\n" not in block.text)
-        listed, follows_list = bool(block.bullet) or block.form == "row", listed
-        gap = (
-            ("\n" if listed and follows_list else "\n\n")
-            + bullet
-            + facts[0].gap.rpartition("\n")[2]
-        )
+        follows_list, listed = listed, bool(block.bullet) or block.form == "row"
+        breaks = "\n" if listed and follows_list else "\n\n"
+        gap = breaks + bullet + facts[0].gap.rpartition("\n")[2]
         facts[0] = replace(facts[0], gap=gap)
-        yield Paragraph(f"{name}:{place}", facts, section, listed)
+        yield Paragraph(f"{name}:{place}", facts, section)
 
 
 def _placed(facts: list[Fact], block: Block) -> Iterator[Fact]:

@@ -30,12 +30,12 @@ def read_files(paths: Mapping[str, Path], split: bool) -> dict[str, Outcome]:
     """By name and in the same order, each file's facts or what went wrong."""
     documents = (file for file in paths.items() if file_kind(file[1]) in PARSERS)
     sizes = {(name, path): path.stat().st_size for name, path in documents if path.is_file()}
-    shared = sorted(sizes, key=sizes.__getitem__, reverse=True)
-    shared = shared if sum(sizes.values()) > _WORTH_SHARING else []
-    read, others = partial(_outcome, split=split), dict(paths)
-    for name, _ in shared:
-        del others[name]
-    outcomes = chain(shared_out(read, shared), ((file, read(file)) for file in others.items()))
+    sizes = sizes if sum(sizes.values()) > _WORTH_SHARING else {}
+    read = partial(_outcome, split=split)
+    outcomes = chain(
+        shared_out(read, sorted(sizes, key=sizes.__getitem__, reverse=True)),
+        ((file, read(file)) for file in paths.items() if file not in sizes),
+    )
     found = dict(progress(outcomes, "reading", "files", total=len(paths)))
     return {name: found[name, path] for name, path in paths.items()}
 
