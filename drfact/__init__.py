@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from drfact.lazy import lazily
+from drfact.common.lazy import lazily
 
 if TYPE_CHECKING:
     from drfact.baselines.controls import FrequencyBaseline, NoFactsBaseline
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from drfact.index.build import Change, build_index
     from drfact.index.update import add_to_index, compact_index, remove_from_index
     from drfact.results import Answer, Chain, Hit, Result, Step
-    from drfact.store import verify
+    from drfact.storage.stored import verify
     from drfact.text.passages import Fact, Passage
     from drfact.training.api import pretrain_encoder, train_model
 
@@ -65,7 +65,7 @@ _HOMES = {
     "index.build": ["Change", "build_index"],
     "index.update": ["add_to_index", "compact_index", "remove_from_index"],
     "results": ["Answer", "Chain", "Hit", "Result", "Step"],
-    "store": ["verify"],
+    "storage.stored": ["verify"],
     "text.passages": ["Fact", "Passage"],
     "training.api": ["pretrain_encoder", "train_model"],
 }

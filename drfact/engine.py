@@ -7,8 +7,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, TypedDict, Unpack, overload
 
-from drfact.cores import in_parallel, spare_cores, streamed
-from drfact.encoding.device import GPU_FROM, wants_gpu
+from drfact.backends.device import GPU_FROM, wants_gpu
+from drfact.compute.cores import in_parallel, spare_cores, streamed
 from drfact.errors import DrFactError
 from drfact.index.filters import Conditions, Filter, conditions
 from drfact.index.index import Index

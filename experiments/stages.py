@@ -11,8 +11,8 @@ from collections import Counter
 from unittest.mock import patch
 
 import drfact
-from drfact.drafts import Draft
-from drfact.store import Stored
+from drfact.storage.drafts import Draft
+from drfact.storage.stored import Stored
 
 parser = ArgumentParser(description=__doc__)
 parser.add_argument("corpus", nargs="+")

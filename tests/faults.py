@@ -83,7 +83,7 @@ def content(folder):
 
 def leftovers(folder):
     """Files that the manifest does not account for."""
-    from drfact.store import Stored
+    from drfact.storage.stored import Stored
 
     known = {*Stored.read(folder, None).files}
     return [

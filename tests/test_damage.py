@@ -11,8 +11,8 @@ import pytest
 
 import drfact
 from drfact import DrFactError, Engine, got, integrity
-from drfact.files import cache_folder
-from drfact.store import Stored
+from drfact.storage.files import cache_folder
+from drfact.storage.stored import Stored
 from tests.helpers import ROOT
 
 QUESTION = "What do sea otters eat?"
@@ -118,7 +118,7 @@ def test_opening_runs_no_code_though_the_checksums_agree(root):
 
 
 def test_a_damaged_checkpoint_is_named_and_not_used(tmp_path, caplog):
-    from drfact.encoding.framework import keras
+    from drfact.backends.keras import keras
     from drfact.training.loop import _resume
     from drfact.training.tensorflow_optimiser import TensorFlowOptimiser
 

@@ -11,9 +11,10 @@ from huggingface_hub import constants
 
 import drfact
 from drfact import DrFactError
+from drfact.backends.tensorflow import tf
 from drfact.encoding import trainable
 from drfact.encoding.checkpoint import DEFAULT_ENCODER, FAMILIES, Checkpoint
-from drfact.encoding.encoder import Encoder, pad
+from drfact.encoding.encoder import Encoder
 from drfact.encoding.settings import (
     MODULES_FILE,
     POOLING_FILE,
@@ -22,13 +23,13 @@ from drfact.encoding.settings import (
     TOKENIZER_FILE,
     TRANSFORMER_FILE,
 )
-from drfact.encoding.tensorflow import tf
+from drfact.encoding.tokens import pad
 from drfact.encoding.transformer import Transformer
-from drfact.files import digest, file_digest, write_json
 from drfact.index.index import Index
 from drfact.model.backends import ExportedBackend
 from drfact.model.saved import SavedModel
 from drfact.model.shipped import shipped
+from drfact.storage.files import digest, file_digest, write_json
 from tests.helpers import DEMO, DEMO_QUESTIONS, ROOT, WIDTH, driver_of, make_tokenizer, prepared
 
 TEXTS = DEMO.read_text(encoding="utf-8").splitlines()[:60]

@@ -6,7 +6,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from drfact import fetch
+from drfact.evaluation import fetch
 
 CONTENT = b"otter\tOtters eat urchins.\t1.0\n"
 

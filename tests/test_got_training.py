@@ -8,7 +8,7 @@ from PIL import Image
 from drfact import Engine, got
 from drfact.got import Problem, Reasoner, ThoughtGraph
 from drfact.got.saved import WEIGHTS
-from drfact.store import Stored
+from drfact.storage.stored import Stored
 from drfact.training.tensorflow_optimiser import TensorFlowOptimiser
 from tests.got_helpers import needs_parser
 from tests.helpers import jsonl

@@ -33,7 +33,7 @@ exercises = [
 config = TrainConfig(epochs=4, batch_size=3, learning_rate=0.01, mixed_precision=False)
 with fitted_adapter(checkpoint, start, exercises, config, out) as adapter:
     np.save(out / "change.npy", np.concatenate([(adapter[k] - start[k]).ravel() for k in start]))
-assert (out.name == "tensorflow") == ("drfact.encoding.tensorflow" in sys.modules)
+assert (out.name == "tensorflow") == ("drfact.backends.tensorflow" in sys.modules)
 """
 
 

@@ -17,7 +17,7 @@ from drfact import DrFactError, Engine, Fact
 from drfact.index import arrays
 from drfact.server import live as module
 from drfact.server.live import Copies, LiveEngine
-from drfact.store import MANIFEST, Stored
+from drfact.storage.stored import MANIFEST, Stored
 from tests.helpers import SMALL, jsonl, make_encoder
 
 OLD = ("Otters eat urchins.", "Urchins eat kelp.", "Kelp needs sunlight.", "Bees gather nectar.")

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from drfact import Engine
-from drfact.drafts import drafting
-from drfact.encoding.tensorflow import tf
+from drfact.backends.tensorflow import tf
 from drfact.index.arrays import load
 from drfact.model.backends import ExportedBackend
 from drfact.model.saved import SavedModel, publish_model
 from drfact.model.tensorflow_backend import TensorFlowBackend
+from drfact.storage.drafts import drafting
 from drfact.training.config import TrainConfig
 from drfact.training.evidence import Evidence
 from drfact.training.losses import Item, losses

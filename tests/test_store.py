@@ -6,10 +6,10 @@ import pytest
 
 import drfact
 from drfact import DrFactError, Engine
-from drfact.drafts import drafting
 from drfact.encoding.encoder import Encoder
 from drfact.index import vectors
 from drfact.index.index import Index
+from drfact.storage.drafts import drafting
 from tests.helpers import DEMO, make_encoder
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import drfact
 from drfact import DrFactError, Engine
-from drfact.encoding.tensorflow import tf
+from drfact.backends.tensorflow import tf
 from drfact.index.index import Index
 from drfact.index.links import LINK_RULES
 from drfact.training import answering

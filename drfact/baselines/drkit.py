@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from drfact.compiled import compiled
+from drfact.compute.compiled import compiled
 from drfact.engine import Engine
 from drfact.errors import DrFactError
 from drfact.index.arrays import rows_of

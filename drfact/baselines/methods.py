@@ -14,7 +14,7 @@ from drfact.index.index import Index
 from drfact.method import Method
 from drfact.model.config import METHODS
 from drfact.model.saved import means_untrained, method_of
-from drfact.store import Stored
+from drfact.storage.stored import Stored
 
 _CLASSES: dict[str, Callable[..., Method]] = {
     "drfact": Engine,

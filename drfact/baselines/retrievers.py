@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from drfact.cores import in_parallel
+from drfact.compute.cores import in_parallel
 from drfact.encoding.encoder import Encoder
 from drfact.errors import DrFactError
 from drfact.method import Method

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import drfact
 from drfact.cli import display
 from drfact.cli.parser import SETTINGS
+from drfact.common.progress import log
 from drfact.errors import DrFactError, ReaderMissingError
-from drfact.files import as_utf8
-from drfact.progress import log
+from drfact.storage.files import as_utf8
 
 if TYPE_CHECKING:
     from drfact import Engine
@@ -220,6 +220,6 @@ def got(options: Namespace) -> None:
 
 
 def fetch(options: Namespace) -> None:
-    from drfact.fetch import fetch
+    from drfact.evaluation.fetch import fetch
 
     print(fetch(options.names, options.out))

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from drfact.files import as_utf8
 from drfact.results import Hit, Result, Step
+from drfact.storage.files import as_utf8
 from drfact.text.passages import with_title
 
 if TYPE_CHECKING:

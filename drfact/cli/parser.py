@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from drfact import __version__
-from drfact.files import as_utf8
 from drfact.got.config import (
     DEFAULT_T5,
     DEFAULT_VISION,
@@ -16,6 +15,7 @@ from drfact.got.config import (
     ReasonerTraining,
 )
 from drfact.model.config import METHODS, PRESETS, TO_TRAIN, TRAINED_METHODS, ModelConfig
+from drfact.storage.files import as_utf8
 from drfact.training.config import PRETRAIN, PRETRAIN_SETTINGS, TRAIN_PRESETS, TrainConfig
 
 _KINDS = "a folder, a document such as Markdown, PDF or DOCX, or records such as CSV or JSONL"

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from itertools import batched, pairwise
 from pathlib import Path
 
+from drfact.common.progress import log
 from drfact.documents.blocks import TERM, TITLE, Block
 from drfact.documents.scripts import raised
 from drfact.documents.tables import Cells, Row, table_blocks
-from drfact.progress import log
+from drfact.text.delimited import MAX_COLUMNS, require_columns
 from drfact.text.lines import MAX_LINE, read_text
-from drfact.text.tables import MAX_COLUMNS, require_columns
 
 Line = tuple[int, str]
 

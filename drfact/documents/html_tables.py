@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from drfact.documents.tables import Cells, Row
-from drfact.text.tables import require_columns
+from drfact.text.delimited import require_columns
 
 _ROWS = "tr | *[not(self::template)]/tr"
 _IN_BOLD = "self::th or .//b or .//strong"

@@ -9,13 +9,13 @@ from typing import Any
 
 from w3lib.encoding import resolve_encoding
 
+from drfact.common.progress import log
 from drfact.documents.blocks import TITLE, Block, numbered
 from drfact.documents.html import is_hidden, parsed_html, tree_blocks
 from drfact.documents.plain import plain_blocks
 from drfact.errors import DrFactError
-from drfact.progress import log
+from drfact.text.delimited import row_text
 from drfact.text.lines import encoding_of, read_bytes
-from drfact.text.tables import row_text
 
 _HEADERS = ("From", "To", "Cc", "Date")
 

@@ -11,11 +11,11 @@ from zipfile import ZipFile
 from lxml import etree
 from office_oxide import Document, OfficeOxideError
 
+from drfact.common.progress import log
 from drfact.documents.archives import changed, malformed, opened_archive, parsed_xml
 from drfact.documents.blocks import TITLE, Block, numbered
 from drfact.documents.html import parsed_html, tree_blocks
 from drfact.documents.word_markup import find, mend
-from drfact.progress import log
 from drfact.text.lines import read_bytes
 
 _WORD = re.compile(r"[^\W\d_]{3,}")

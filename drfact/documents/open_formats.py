@@ -11,14 +11,14 @@ from typing import Any
 
 import anydoc
 
+from drfact.common.progress import log
 from drfact.documents.archives import changed, malformed, opened_archive
 from drfact.documents.blocks import TITLE, Block, numbered
 from drfact.documents.scripts import raised
 from drfact.documents.tables import Cells, table_blocks
 from drfact.errors import DrFactError
-from drfact.progress import log
+from drfact.text.delimited import require_columns
 from drfact.text.lines import file_kind, read_bytes
-from drfact.text.tables import require_columns
 
 _ITALIC, _RAISED = b'fo:font-style="italic"', rb'style:text-position="(?:super|[1-9])[^"]*"'
 # Hidden and deleted text is struck out, and so left out.

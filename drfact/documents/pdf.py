@@ -11,12 +11,12 @@ from typing import Any
 
 from liteparse import LiteParse, ParseError
 
+from drfact.common.progress import log
 from drfact.documents.blocks import TITLE, Block, Place
 from drfact.documents.plain import ENDS
 from drfact.documents.scripts import raised
 from drfact.documents.tables import Cells, table_blocks
 from drfact.errors import DrFactError
-from drfact.progress import log
 from drfact.text.lines import read_bytes
 from drfact.text.words import FUNCTION_WORDS, english_table
 

@@ -11,9 +11,9 @@ from docutils.parsers.rst import Parser, states
 from docutils.statemachine import string2lines
 from lxml import etree
 
+from drfact.common.progress import log
 from drfact.documents.blocks import Block
 from drfact.documents.html import LINE, tree_blocks
-from drfact.progress import log
 from drfact.text.lines import read_text
 
 _TAGS = {

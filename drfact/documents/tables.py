@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby, zip_longest
 
 from drfact.documents.blocks import Block
-from drfact.text.tables import MAX_NAME, may_be_names, row_text
+from drfact.text.delimited import MAX_NAME, may_be_names, row_text
 
 Cells = list[str | None]  # None goes on with the merged cell to its left.
 Row = tuple[int | None, Cells]  # With its line.

@@ -11,6 +11,7 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
+from drfact.common.progress import log
 from drfact.encoding.layout import TRANSFORMER_FILES, stated_settings, stating_files, unsupported
 from drfact.encoding.migration import unstated_settings
 from drfact.encoding.settings import (
@@ -25,9 +26,8 @@ from drfact.encoding.settings import (
     read_tokenizer,
 )
 from drfact.errors import DrFactError, choose
-from drfact.files import cache_folder, digest, file_digest, replacing, write_json
-from drfact.progress import log
-from drfact.store import MANIFEST, Stored, parts_folder
+from drfact.storage.files import cache_folder, digest, file_digest, replacing, write_json
+from drfact.storage.stored import MANIFEST, Stored, parts_folder
 from drfact.text.lines import require_text
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"

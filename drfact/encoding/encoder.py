@@ -3,40 +3,18 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import chain
 from typing import Any, cast
 
 import numpy as np
 from tokenizers import Encoding
 
-from drfact.cores import in_parallel
+from drfact.backends.device import wants_gpu
+from drfact.backends.onnx_runtime import Arrays, ExportedStage
+from drfact.compute.cores import in_parallel
 from drfact.encoding.checkpoint import Checkpoint
-from drfact.encoding.device import wants_gpu
-from drfact.encoding.runtime import Arrays, ExportedStage
-
-Tokens = Sequence[Sequence[int]]
+from drfact.encoding.tokens import PrefixedEncoding, Tokens, pad, skipped_tokens
 
 _BATCH_TOKENS = 320
-
-
-class _PrefixedIds(list[int]):
-    """Token ids, of which the first `skipped` are read but not pooled."""
-
-    skipped: int
-
-
-class _Prefixed:
-    """An `Encoding` whose ids tell the encode stage where its prefix ends, whoever passes them."""
-
-    def __init__(self, encoding: Encoding, skipped: int) -> None:
-        self._encoding, self.ids = encoding, _PrefixedIds(encoding.ids)
-        self.ids.skipped = min(skipped, len(encoding) - 1)
-
-    def __len__(self) -> int:
-        return len(self.ids)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._encoding, name)
 
 
 class Encoder:
@@ -60,7 +38,7 @@ class Encoder:
         return _unpacked, (self.checkpoint.packed(), self._key)
 
     def _export(self, example: Arrays) -> Any:
-        from drfact.encoding.export import export, quantise
+        from drfact.backends.onnx_export import export, quantise
         from drfact.encoding.transformer import Transformer
 
         transformer = Transformer(self.checkpoint)
@@ -81,7 +59,7 @@ class Encoder:
             return encodings
         alone = self._tokenizer.encode(prefix)
         skipped = len(alone) - alone.special_tokens_mask[-1]
-        return [cast(Encoding, _Prefixed(encoding, skipped)) for encoding in encodings]
+        return [cast(Encoding, PrefixedEncoding(encoding, skipped)) for encoding in encodings]
 
     def tokenise_pairs(self, pairs: Sequence[tuple[str, str]]) -> list[Encoding]:
         """Tokens of two texts that are read together. The longer is cut first."""
@@ -121,28 +99,3 @@ class Encoder:
 
 def _unpacked(files: dict[str, bytes], fingerprint: str) -> Encoder:
     return Encoder(Checkpoint.unpacked(files, fingerprint), fingerprint)
-
-
-def pad(tokens: Tokens, segments: Tokens | None = None) -> Arrays:
-    """The transformer's inputs, padded to the longest text."""
-    lengths = np.array([len(ids) for ids in tokens])
-    attend = np.arange(lengths.max()) < lengths[:, None]
-    inputs = {"attend": attend.astype(np.float32)}
-    for name, rows in (("tokens", tokens), ("segments", segments)):
-        if rows:
-            inputs[name] = np.zeros(attend.shape, np.int32)
-            inputs[name][attend] = list(chain.from_iterable(rows))
-    return inputs
-
-
-def skipped_tokens(tokens: Tokens) -> np.ndarray:
-    """int32 (texts, 1), how many of each text's first tokens are not pooled."""
-    return np.array([[getattr(ids, "skipped", 0)] for ids in tokens], np.int32)
-
-
-def distance_buckets(distances: np.ndarray, count: int, reach: int) -> np.ndarray:
-    """The relative positions of T5 and MPNet: exact nearby, and logarithmic up to `reach`."""
-    exact = count // 2
-    scaled = np.log(np.maximum(distances, 1) / exact) / np.log(reach / exact) * (count - exact)
-    far = np.minimum(exact + (scaled + 1e-6).astype(int), count - 1)
-    return np.where(distances < exact, distances, far).astype(np.int32)

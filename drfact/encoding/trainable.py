@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from drfact.encoding.device import has_gpu
-from drfact.encoding.encoder import Tokens, pad, skipped_tokens
-from drfact.encoding.framework import keras
-from drfact.encoding.precision import product_type
-from drfact.encoding.tensorflow import tf
+from drfact.backends.device import has_gpu
+from drfact.backends.keras import keras
+from drfact.backends.precision import product_type
+from drfact.backends.tensorflow import tf
+from drfact.encoding.tokens import Tokens, pad, skipped_tokens
 from drfact.encoding.transformer import Tensor, Transformer
 
 # Texts in a group, and tokens. A token's activations take most of a megabyte. Past twice this many

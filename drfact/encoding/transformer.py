@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from drfact.backends.keras import keras, ops, rows
 from drfact.encoding.checkpoint import WEIGHTS, Checkpoint
-from drfact.encoding.encoder import distance_buckets
-from drfact.encoding.framework import keras, ops, rows
+from drfact.encoding.tokens import distance_buckets
 from drfact.errors import DrFactError
 
 Tensor = Any

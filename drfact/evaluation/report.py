@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from drfact.common.progress import progress
 from drfact.errors import DrFactError
 from drfact.evaluation.answers import is_right, percentage, threshold_figures
 from drfact.evaluation.metrics import ALL_METRICS, DEPTH, score_record, summarise
 from drfact.evaluation.questions import Question, read_questions, set_name
-from drfact.files import replacing
 from drfact.index.mentions import Mentions
 from drfact.method import Method, checked_threshold
-from drfact.progress import progress
 from drfact.results import Answer
+from drfact.storage.files import replacing
 from drfact.text.lines import read_records
 
 Record = dict[str, Any]

@@ -12,13 +12,13 @@ from urllib.parse import quote
 
 import numpy as np
 
+from drfact.common.progress import log, progress
 from drfact.engine import Engine, Options
 from drfact.errors import DrFactError
 from drfact.evaluation.questions import read_questions
-from drfact.files import replacing
-from drfact.progress import log, progress
+from drfact.storage.files import replacing
+from drfact.text.delimited import read_table
 from drfact.text.lines import read_lines
-from drfact.text.tables import read_table
 
 CUTOFFS = (2, 5, 10, 100)
 TAG = "drfact"

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from drfact.lazy import lazily
+from drfact.common.lazy import lazily
 
 if TYPE_CHECKING:
     from drfact.got.evaluation import evaluate as evaluate

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from drfact.settings import check, setting
+from drfact.common.settings import check, setting
 
 DEFAULT_T5 = "google/flan-t5-small"
 DEFAULT_VISION = "facebook/dinov2-small"

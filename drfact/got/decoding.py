@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from drfact.encoding.encoder import distance_buckets, pad
-from drfact.encoding.runtime import Arrays
+from drfact.backends.onnx_runtime import Arrays
+from drfact.encoding.tokens import distance_buckets, pad
 from drfact.got.images import ImageEncoder
 from drfact.got.pretrained import Pretrained
 from drfact.got.prompts import END, Prompt

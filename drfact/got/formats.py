@@ -8,9 +8,9 @@ from glob import escape
 from pathlib import Path
 from typing import Any
 
+from drfact.common.progress import log
 from drfact.errors import DrFactError
 from drfact.got.problems import LETTERS, Problem
-from drfact.progress import log
 from drfact.text.lines import parse_json, read_records, read_text
 
 _LABEL = re.compile(r"^\s*\(?([A-E])\s*\)(?:\s*\1\))*\s*")  # AQuA-RAT often has it twice.

@@ -1,7 +1,7 @@
 """The graph encoder, and the gate that mixes graph and image into the text's states."""
 
-from drfact.encoding.framework import keras, ops, rows
-from drfact.encoding.tensorflow import tf
+from drfact.backends.keras import keras, ops, rows
+from drfact.backends.tensorflow import tf
 from drfact.encoding.transformer import Tensor, dense, gelu
 from drfact.got.t5 import BARRED
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from drfact.encoding.runtime import Arrays, ExportedStage
+from drfact.backends.onnx_runtime import Arrays, ExportedStage
 from drfact.errors import DrFactError, require_extra
-from drfact.files import file_digest
 from drfact.got.pretrained import Pretrained
+from drfact.storage.files import file_digest
 
 _KEPT = 8192  # Images whose features are remembered, at 200 kB each for DINOv2 small.
 
@@ -25,7 +25,7 @@ class ImageEncoder:
         self._remembered = lru_cache(_KEPT)(self._encode)
 
     def _export(self, example: Arrays) -> Any:
-        from drfact.encoding.export import export
+        from drfact.backends.onnx_export import export
         from drfact.got.vision import Dinov2
 
         return export(Dinov2(self._pretrained, self._side), [], example)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from drfact.encoding.framework import keras, ops
+from drfact.backends.keras import keras, ops
 from drfact.got.config import ReasonerTraining
 from drfact.got.decoding import Decoder
 from drfact.got.network import Network, on_tensorflow

@@ -8,9 +8,9 @@ from typing import Any
 
 import safetensors.numpy
 
-from drfact.encoding.framework import keras, ops
-from drfact.encoding.precision import product_type
-from drfact.encoding.tensorflow import tf
+from drfact.backends.keras import keras, ops
+from drfact.backends.precision import product_type
+from drfact.backends.tensorflow import tf
 from drfact.encoding.transformer import Tensor
 from drfact.got.fusion import Fusion
 from drfact.got.pretrained import Pretrained

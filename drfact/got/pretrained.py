@@ -12,7 +12,7 @@ import safetensors.numpy
 
 from drfact.encoding.checkpoint import WEIGHTS, from_hub
 from drfact.errors import DrFactError
-from drfact.files import digest, file_digest
+from drfact.storage.files import digest, file_digest
 
 _FILES = {
     "t5": ("config.json", "tokenizer.json", WEIGHTS),

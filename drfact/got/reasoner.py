@@ -7,13 +7,13 @@ from typing import Any, overload
 
 import numpy as np
 
-from drfact.cores import streamed
+from drfact.common.progress import log, progress
+from drfact.compute.cores import streamed
 from drfact.got.config import DEFAULT_T5, STAGES
 from drfact.got.graph import ThoughtGraph
 from drfact.got.problems import Problem
 from drfact.got.prompts import Prompt
 from drfact.got.saved import SavedReasoner
-from drfact.progress import log, progress
 
 _BATCH = 16
 

@@ -6,15 +6,15 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from drfact.encoding.device import has_gpu
-from drfact.encoding.runtime import Arrays, ExportedStage
-from drfact.files import digest, file_digest
+from drfact.backends.device import has_gpu
+from drfact.backends.onnx_runtime import Arrays, ExportedStage
 from drfact.got.config import STAGES, ReasonerConfig
 from drfact.got.decoding import Decoder
 from drfact.got.images import ImageEncoder
 from drfact.got.pretrained import Pretrained
 from drfact.got.prompts import Prompter
-from drfact.store import MANIFEST, Stored
+from drfact.storage.files import digest, file_digest
+from drfact.storage.stored import MANIFEST, Stored
 
 if TYPE_CHECKING:
     from drfact.got.network import Network
@@ -91,7 +91,7 @@ class SavedReasoner:
         @cache
         def exported(name: str) -> ExportedStage:
             def make(example: Arrays) -> Any:
-                from drfact.encoding.export import export, quantise
+                from drfact.backends.onnx_export import export, quantise
 
                 graph = export(getattr(network(), name), network().weights, example)
                 return quantise(graph) if name in _QUANTISED and not exact else graph

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from drfact.encoding.framework import keras, ops, rows
+from drfact.backends.keras import keras, ops, rows
 from drfact.encoding.transformer import Tensor
 from drfact.errors import DrFactError
 from drfact.got.pretrained import Pretrained

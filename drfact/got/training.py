@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from drfact.drafts import check_writable, drafting
+from drfact.common.progress import log
+from drfact.common.settings import merged
 from drfact.errors import DrFactError
-from drfact.files import digest, file_digest
 from drfact.got.config import DEFAULT_T5, DEFAULT_VISION, ReasonerConfig, ReasonerTraining
 from drfact.got.pretrained import Pretrained
 from drfact.got.problems import Problem
 from drfact.got.prompts import Prompt
 from drfact.got.reasoner import Reasoner, report_cuts
 from drfact.got.saved import WEIGHTS, SavedReasoner
-from drfact.progress import log
-from drfact.settings import merged
+from drfact.storage.drafts import check_writable, drafting
+from drfact.storage.files import digest, file_digest
 from drfact.training.batching import batches
 
 _ALIKE = 0.9  # Of two questions' words, the share in common from which they count as one.

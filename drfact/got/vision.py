@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from drfact.encoding.framework import ops
-from drfact.encoding.tensorflow import tf
+from drfact.backends.keras import ops
+from drfact.backends.tensorflow import tf
 from drfact.encoding.transformer import Tensor, gelu
 from drfact.errors import DrFactError
 from drfact.got.pretrained import Pretrained

@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from drfact.compiled import compiled
+from drfact.compute.compiled import compiled
 
 _ALIGNMENT = 64  # That of a mapped array, which TensorFlow asks of memory that it shares.
 _IN_MEMORY = ContextVar("in_memory", default=False)

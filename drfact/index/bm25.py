@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from drfact.compiled import compiled
+from drfact.compute.compiled import compiled
 from drfact.index.arrays import Ragged, load, save
 from drfact.index.heap import offer, ranked
 from drfact.index.mentions import Mentions, rarity

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from drfact.drafts import Draft, check_writable, drafting
+from drfact.common.progress import log
+from drfact.compute.workers import HERE, Workers
 from drfact.encoding.checkpoint import DEFAULT_ENCODER, Checkpoint
 from drfact.encoding.encoder import Encoder
 from drfact.errors import DrFactError, choose
-from drfact.files import source_digest, write_json
 from drfact.index.bm25 import write_bm25
 from drfact.index.codes import Vectors
 from drfact.index.facts import Facts, column_digest, hashes_of
@@ -24,14 +24,14 @@ from drfact.index.links import LINK_RULES, Linking, LinkRules
 from drfact.index.mentions import Mentions, Vocabulary, keys_of, link_texts, write_mentions
 from drfact.index.search import recipe, write_search
 from drfact.index.vectors import Known, write_likeness, write_mention_vectors, write_vectors
-from drfact.progress import log
 from drfact.sources.corpus import Corpus, Reading, read_corpus, read_vocabulary
 from drfact.sources.ledger import Ledger
 from drfact.sources.privacy import closed_to
-from drfact.store import stamp
+from drfact.storage.drafts import Draft, check_writable, drafting
+from drfact.storage.files import source_digest, write_json
+from drfact.storage.stored import stamp
 from drfact.text import mining
 from drfact.text.words import Lexicon
-from drfact.workers import HERE, Workers
 
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 GIVEN = "given.json"

@@ -10,11 +10,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from drfact.cores import keep_to_one_core
+from drfact.common.progress import log
+from drfact.compute.cores import keep_to_one_core
+from drfact.compute.workers import Workers
 from drfact.errors import DrFactError, require_extra
-from drfact.files import source_digest
-from drfact.progress import log
-from drfact.workers import Workers
+from drfact.storage.files import source_digest
 
 require_extra("--ray", "ray", "ray")
 os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
@@ -26,7 +26,8 @@ _AHEAD = 4  # Shards under way for each core. Results that come early wait in Ra
 
 def _code() -> list[str]:
     return [
-        source_digest(Path(__file__).parents[1] / name) for name in ("text", "encoding", "index")
+        source_digest(Path(__file__).parents[1] / name)
+        for name in ("text", "backends", "encoding", "index")
     ]
 
 

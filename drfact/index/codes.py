@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from drfact.compiled import compiled, prefetch
+from drfact.compute.compiled import compiled, prefetch
 from drfact.index.arrays import load
 
 ALIGNMENT = 64  # A line of the cache, and what TensorFlow asks of memory that it shares.

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from drfact.encoding.tensorflow import tf
+from drfact.backends.tensorflow import tf
 from drfact.index.codes import Vectors
 from drfact.index.index import Index
 

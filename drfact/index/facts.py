@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from drfact.files import digest, write_json
 from drfact.index.arrays import Ragged, Strings, load, save, spliced
 from drfact.index.repeats import originals_of
+from drfact.storage.files import digest, write_json
 from drfact.text.passages import Fact, paragraph_of, with_title
 
 COLUMNS = ("ids", "texts", "titles", "passages", "details", "gaps", "forms")

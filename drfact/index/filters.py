@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from drfact.common.progress import log
 from drfact.errors import DrFactError
 from drfact.index.facts import Facts
-from drfact.progress import log
 
 # For each field, a value or a list of values. A * in one stands for any text.
 Filter = Mapping[str, Any]

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
+from drfact.common.progress import log
 from drfact.encoding.encoder import Encoder
 from drfact.errors import DrFactError
-from drfact.files import file_digest
 from drfact.index.arrays import save
 from drfact.index.codes import codes_of
 from drfact.index.facts import Facts
 from drfact.index.vectors import SHARD, unit_rows
-from drfact.progress import log
+from drfact.storage.files import file_digest
 
 _SAMPLE = 64
 _ALIKE = 0.95

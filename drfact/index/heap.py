@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from drfact.compiled import compiled, inlined
+from drfact.compute.compiled import compiled, inlined
 
 
 @inlined

@@ -20,7 +20,7 @@ from drfact.index.mentions import Mentions
 from drfact.index.repeats import Repeats
 from drfact.index.search import Search
 from drfact.sources.ledger import LEDGER, Ledger
-from drfact.store import FORMAT, Stored, of_one_version
+from drfact.storage.stored import FORMAT, Stored, of_one_version
 from drfact.text.mining import is_english
 
 

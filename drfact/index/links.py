@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from drfact.compiled import compiled, inlined
+from drfact.common.progress import progress
+from drfact.compute.compiled import compiled, inlined
+from drfact.compute.workers import HERE, Workers
 from drfact.index.arrays import Ragged, joined, save, save_blocks, splits_of
 from drfact.index.heap import offer, ranked
 from drfact.index.mentions import NESTED, SUBJECT, TITLE, Mentions
-from drfact.progress import progress
-from drfact.workers import HERE, Workers
 
 _BLOCK = 4096
 UNBOUNDED = 2**62

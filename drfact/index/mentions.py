@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drfact.files import write_json
+from drfact.compute.workers import HERE, Workers
 from drfact.index.arrays import Ragged, joined, load, places_of, save, splits_of
+from drfact.storage.files import write_json
 from drfact.text.linker import Linker, Mention, concept_key, with_nesting
 from drfact.text.passages import subjects
 from drfact.text.words import TOKEN, Lexicon
-from drfact.workers import HERE, Workers
 
 # Columns of `Mentions.spans`.
 START, END, NESTED, SUBJECT = range(4)

@@ -15,7 +15,7 @@ from drfact.index.codes import Vectors, codes_of
 from drfact.index.facts import BORROWS, Facts
 from drfact.index.repeats import originals_of
 from drfact.sources.ledger import Entry, Ledger, Root
-from drfact.store import Stored
+from drfact.storage.stored import Stored
 from drfact.text.passages import subject_of
 
 

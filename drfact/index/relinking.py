@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from drfact.compiled import compiled
+from drfact.compute.compiled import compiled
 from drfact.index.arrays import Ragged, gather_rows
 from drfact.index.links import (
     TITLE_LINK,

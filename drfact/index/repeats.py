@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from drfact.compiled import compiled
+from drfact.compute.compiled import compiled
 from drfact.index.arrays import Ragged, Strings, row_hashes
 
 # A search keeps this many copies. Their titles differ, and a question may be about two of those.

@@ -7,8 +7,8 @@ from typing import Any
 import faiss
 import numpy as np
 
+from drfact.common.progress import log
 from drfact.index.codes import Vectors
-from drfact.progress import log
 
 EXACT_UP_TO = 20_000
 

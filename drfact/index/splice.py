@@ -12,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 
-from drfact.drafts import Draft
 from drfact.encoding.encoder import Encoder
 from drfact.index.arrays import Ragged, load, places_of, spliced
 from drfact.index.bm25 import write_bm25
@@ -25,6 +24,7 @@ from drfact.index.mentions import Linked, Mentions, Vocabulary, keys_of, link_te
 from drfact.index.relinking import updated_links
 from drfact.index.search import update_search
 from drfact.index.vectors import Known, write_likeness, write_vectors
+from drfact.storage.drafts import Draft
 from drfact.text import mining
 from drfact.text.words import Lexicon
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from drfact.drafts import Draft, drafting
+from drfact.common.progress import log
 from drfact.errors import DrFactError
 from drfact.index.build import Change, Recipe, known_fields, write_index, write_ledger
 from drfact.index.facts import COLUMNS, Facts, Layout, cells_of
@@ -15,12 +15,12 @@ from drfact.index.index import Index
 from drfact.index.removal import facts_from, note_removed
 from drfact.index.search import is_exact
 from drfact.index.splice import splice_index
-from drfact.progress import log
 from drfact.sources.corpus import Corpus, Reading, read_changes, shown, some_of
 from drfact.sources.ids import Meanings, clashes, meanings_of
 from drfact.sources.ledger import Ledger, around
 from drfact.sources.marks import mark_in_file
-from drfact.store import FORMAT, Stored
+from drfact.storage.drafts import Draft, drafting
+from drfact.storage.stored import FORMAT, Stored
 from drfact.text.passages import Fact, Passage, without_title
 
 MAX_DRIFT = 0.2  # The share of the facts that may change before the statistics are refreshed.

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from tokenizers import Encoding
 
+from drfact.common.progress import log, progress
+from drfact.compute.workers import HERE, Workers
 from drfact.encoding.encoder import Encoder
-from drfact.files import sync, write_json
 from drfact.index.arrays import rows_of, save, write_header
 from drfact.index.codes import Vectors, codes_of
 from drfact.index.mentions import Mentions
-from drfact.progress import log, progress
-from drfact.workers import HERE, Workers
+from drfact.storage.files import sync, write_json
 
 SHARD = 8192
 SPAN_WEIGHT = 0.4

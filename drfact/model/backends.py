@@ -8,12 +8,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from drfact.backends.onnx_runtime import Arrays, ExportedStage
 from drfact.encoding.encoder import Encoder
-from drfact.encoding.runtime import Arrays, ExportedStage
-from drfact.files import digest, source_digest
 from drfact.index.arrays import Ragged, gather_rows
 from drfact.model.saved import SavedModel
 from drfact.model.tables import picked
+from drfact.storage.files import digest, source_digest
 
 Tensor = Any
 
@@ -59,7 +59,7 @@ class ExportedBackend:
         if (stage, hop) not in self._stages:
 
             def make(example: Arrays) -> Any:
-                from drfact.encoding.export import export
+                from drfact.backends.onnx_export import export
 
                 return export(self._network.stage(stage, hop), self._network.heads.weights, example)
 

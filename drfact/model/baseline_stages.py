@@ -1,6 +1,6 @@
 """The read-outs of two baselines that follow no facts."""
 
-from drfact.encoding.framework import keras, ops
+from drfact.backends.keras import keras, ops
 from drfact.encoding.transformer import Tensor, dense
 from drfact.model.blocks import Mlp, Tensors
 from drfact.model.config import ModelConfig

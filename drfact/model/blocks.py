@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from drfact.encoding.framework import keras, matmul, ops, rows
+from drfact.backends.keras import keras, matmul, ops, rows
 from drfact.encoding.transformer import Tensor, dense
 from drfact.model import ABSENT
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from drfact.compiled import compiled, prefetch
+from drfact.compute.compiled import compiled, prefetch
 from drfact.index.arrays import Ragged
 from drfact.index.links import bridge_strength, names_a_title
 from drfact.index.mentions import END, NESTED, START, SUBJECT

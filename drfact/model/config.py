@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+from drfact.common.settings import check, setting
 from drfact.errors import choose
-from drfact.settings import check, setting
 
 MAX_HOPS = 6
 

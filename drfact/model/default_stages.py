@@ -5,7 +5,7 @@ fact gets its own score. The priors make that work before any training. Gradient
 question's vector and states and the stages' weights, never the index.
 """
 
-from drfact.encoding.framework import keras, ops, rows
+from drfact.backends.keras import keras, ops, rows
 from drfact.encoding.transformer import Tensor, dense
 from drfact.model.blocks import Mlp, Scorer, Tensors, floats, lookup, masked, normalised, pooled
 from drfact.model.candidates import FACT_FEATURES, LINK_FEATURES

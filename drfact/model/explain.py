@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drfact.compiled import compiled
+from drfact.compute.compiled import compiled
 from drfact.index.heap import offer, ranked
 from drfact.index.index import Index
 from drfact.model.candidates import describe_links

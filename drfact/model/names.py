@@ -5,7 +5,7 @@ bridge than a common noun that is as rare. The weights are fixed, and each is sc
 concept's rarity. A corpus with no titles and a given vocabulary gets nothing from them.
 """
 
-from drfact.compiled import inlined
+from drfact.compute.compiled import inlined
 from drfact.index.mentions import TITLE
 
 TITLE_WEIGHT, NAME_WEIGHT = 6.0, 4.0

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from drfact.backends.keras import keras
 from drfact.encoding.checkpoint import Checkpoint
-from drfact.encoding.framework import keras
 from drfact.encoding.transformer import Transformer
 from drfact.errors import DrFactError
 from drfact.model import default_stages, paper_stages

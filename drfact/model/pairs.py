@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drfact.compiled import compiled
+from drfact.compute.compiled import compiled
 from drfact.index.mentions import END, NESTED, START, SUBJECT
 from drfact.model.questions import Asked
 from drfact.model.tables import Tables, mark

@@ -3,7 +3,7 @@
 Each F is scaled to sum to 1. Gradients reach the question's vector and the stages' weights.
 """
 
-from drfact.encoding.framework import keras, ops
+from drfact.backends.keras import keras, ops
 from drfact.encoding.transformer import Tensor, dense
 from drfact.model.blocks import Mlp, Tensors, floats, lookup, masked, normalised, pooled
 from drfact.model.config import MAX_HOPS, ModelConfig

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from drfact.common.progress import log
 from drfact.encoding.encoder import Encoder
 from drfact.errors import DrFactError
-from drfact.progress import log
 from drfact.text.lines import require_text
 from drfact.text.linker import with_nesting
 from drfact.text.words import BLANK, QUESTION_WORDS, TOKEN

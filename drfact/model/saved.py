@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from drfact.drafts import Draft
 from drfact.encoding.checkpoint import Checkpoint
 from drfact.encoding.encoder import Encoder
 from drfact.errors import DrFactError
-from drfact.files import as_utf8, digest, file_digest
 from drfact.index.arrays import load, save
 from drfact.index.index import Index
 from drfact.model.config import ModelConfig
 from drfact.model.layers import check_layers
 from drfact.model.shipped import HEADS, Shipped, shipped
-from drfact.store import Stored
+from drfact.storage.drafts import Draft
+from drfact.storage.files import as_utf8, digest, file_digest
+from drfact.storage.stored import Stored
 
 if TYPE_CHECKING:
     from drfact.model.network import DrFactModel

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from drfact.files import file_digest
 from drfact.model.config import ModelConfig
+from drfact.storage.files import file_digest
 
 WEIGHTS_FOLDER = Path(__file__).parents[1] / "weights"
 HEADS, SETTINGS = "heads.weights.h5", "settings.json"

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from drfact.compiled import compiled
+from drfact.compute.compiled import compiled
 
 if TYPE_CHECKING:  # The layers take names from here, and must load without FAISS.
     from drfact.index.index import Index

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from drfact.encoding.tensorflow import tf
+from drfact.backends.tensorflow import tf
 from drfact.encoding.trainable import TrainableEncoder
 from drfact.encoding.transformer import Tensor
 from drfact.index.arrays import Ragged

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import safetensors
 
+from drfact.backends.keras import ON_TENSORFLOW, keras, ops, rows
 from drfact.encoding.checkpoint import WEIGHTS, Checkpoint
-from drfact.encoding.framework import ON_TENSORFLOW, keras, ops, rows
 from drfact.encoding.transformer import Block, Tensor, Transformer, dense
 
 RANK = 16

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from drfact.encoding.checkpoint import WEIGHTS, Checkpoint, from_hub
 from drfact.errors import DrFactError, ReaderMissingError
-from drfact.integrity import damaged
+from drfact.storage.integrity import damaged
 
 NAME = "deepset/tinyroberta-squad2"
 REVISION = "12b287c9df677e28b07f0a023850dba68c997dbf"

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from tokenizers import Encoding
 
-from drfact.encoding.encoder import Encoder, pad
-from drfact.encoding.runtime import NARROW_WEIGHT, Arrays, ExportedStage
-from drfact.files import digest, file_digest
+from drfact.backends.onnx_runtime import NARROW_WEIGHT, Arrays, ExportedStage
+from drfact.encoding.encoder import Encoder
+from drfact.encoding.tokens import pad
 from drfact.reader.comparison import Comparison, find_comparison
 from drfact.reader.confidence import (
     CONFIDENCE_FEATURES,
@@ -29,6 +29,7 @@ from drfact.reader.spans import Span, fixed_tokens, read_spans, token_pieces
 from drfact.reader.steps import passage_with_steps
 from drfact.reader.verdicts import Scores, judged
 from drfact.results import Answer, Chain
+from drfact.storage.files import digest, file_digest
 from drfact.text.words import TOKEN
 
 MIN_SCORE = 0.35  # The default threshold, chosen on held-out questions.
@@ -63,7 +64,7 @@ class Reader:
         return Encoder(self.checkpoint, REVISION)
 
     def _export(self, example: Arrays) -> Any:
-        from drfact.encoding.export import export, quantise
+        from drfact.backends.onnx_export import export, quantise
         from drfact.reader.network import SpanNetwork
 
         network = SpanNetwork(self.checkpoint, self.weights.adapter)

@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from drfact.files import digest, write_json
 from drfact.model.shipped import WEIGHTS_FOLDER
 from drfact.reader.confidence import CONFIDENCE_FEATURES
 from drfact.reader.facts import SELECTION_FEATURES
 from drfact.reader.scorer import FeatureScorer
 from drfact.reader.verdicts import VERDICT_FEATURES
+from drfact.storage.files import digest, write_json
 
 SHIPPED_READER = WEIGHTS_FOLDER / "reader"
 

@@ -17,15 +17,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from drfact.common.progress import log
 from drfact.engine import Engine
 from drfact.errors import DrFactError
-from drfact.files import cache_folder, digest, file_digest, replacing, write_json
 from drfact.index.arrays import in_memory
 from drfact.index.index import Index
-from drfact.integrity import SETTLED_SECONDS, damaged
 from drfact.model.saved import means_untrained
-from drfact.progress import log
-from drfact.store import MANIFEST, Stored, of_one_version
+from drfact.storage.files import cache_folder, digest, file_digest, replacing, write_json
+from drfact.storage.integrity import SETTLED_SECONDS, damaged
+from drfact.storage.stored import MANIFEST, Stored, of_one_version
 
 MAX_BATCH = 64
 POLL_SECONDS = 0.5

@@ -7,15 +7,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from drfact.common.progress import log
 from drfact.errors import DrFactError
-from drfact.files import as_utf8, digest, source_digest
-from drfact.progress import log
 from drfact.sources.ids import Meanings, clashes, meanings_of, qualified
 from drfact.sources.ledger import Entry, Ledger
 from drfact.sources.marks import mark_anywhere, mark_in_file
 from drfact.sources.moves import Texts
 from drfact.sources.reading import checked, file_facts, own_facts, read_files
 from drfact.sources.survey import Survey
+from drfact.storage.files import as_utf8, digest, source_digest
 from drfact.text.lines import read_lines
 from drfact.text.passages import Fact, Passage, paragraph_of, without_title
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from drfact.files import file_digest, write_json
+from drfact.storage.files import file_digest, write_json
 
 LEDGER = "ledger.json"
 

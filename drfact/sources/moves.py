@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from drfact.files import file_digest
 from drfact.sources.ledger import Entry
+from drfact.storage.files import file_digest
 from drfact.text.lines import file_kind
 from drfact.text.records import RECORD_KINDS
 

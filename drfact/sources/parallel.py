@@ -10,8 +10,8 @@ from contextlib import suppress
 from logging.handlers import BufferingHandler
 from typing import Any
 
-from drfact.cores import spare_cores
-from drfact.progress import log
+from drfact.common.progress import log
+from drfact.compute.cores import spare_cores
 
 _IDLE_SECONDS = 10  # After which a process ends by itself, even if its parent was killed.
 _MOST_PROCESSES = 7

@@ -6,9 +6,9 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
+from drfact.common.progress import log, progress
 from drfact.documents.formats import PARSERS, PLAIN, read_document
 from drfact.errors import DrFactError
-from drfact.progress import log, progress
 from drfact.sources.parallel import shared_out
 from drfact.sources.walk import KINDS
 from drfact.text.lines import MAX_DEPTH, file_kind, parse_json, read_lines, require_text

@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from drfact.errors import DrFactError
-from drfact.files import as_utf8
 from drfact.sources.ledger import Entry, Ledger, Root, around
 from drfact.sources.moves import (
     Moves,
@@ -20,6 +19,7 @@ from drfact.sources.moves import (
     same_text,
 )
 from drfact.sources.walk import Listing, walk, whole_path
+from drfact.storage.files import as_utf8
 
 _REMOVED = "removed"
 

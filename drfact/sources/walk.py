@@ -6,7 +6,7 @@ from pathlib import Path
 
 from drfact.documents.formats import PARSERS, PLAIN
 from drfact.sources.ignoring import Rule, ignored_by, rules_above, rules_in
-from drfact.store import is_stored
+from drfact.storage.stored import is_stored
 from drfact.text.lines import file_kind
 from drfact.text.records import RECORD_KINDS
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import chardet
 
+from drfact.common.progress import log
 from drfact.errors import DrFactError
-from drfact.progress import log
 
 MAX_LINE = 1_000_000
 MAX_TEXT = 200_000_000  # Bytes of a document that is read whole, once unpacked.

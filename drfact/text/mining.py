@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
+from drfact.compute.workers import HERE, Workers
 from drfact.errors import DrFactError, choose, require_extra
 from drfact.text.linker import concept_key
 from drfact.text.passages import subjects
 from drfact.text.words import TOKEN, Lexicon, Word, english_table
-from drfact.workers import HERE, Workers
 
 SPACY_MODEL = "en_core_web_sm"
 MIN_MENTIONS = 3

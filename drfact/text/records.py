@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from drfact.errors import DrFactError
+from drfact.text.delimited import read_table, row_text
 from drfact.text.lines import as_id, field_name, file_kind, parse_json, read_records, read_text
 from drfact.text.passages import Passage
-from drfact.text.tables import read_table, row_text
 
 TEXT_FIELDS = (
     *("text", "context", "generic sentence", "generic_sentence", "sentence", "fact"),

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from drfact.backends.keras import ON_TENSORFLOW, keras, ops
+from drfact.backends.precision import product_type
 from drfact.encoding.checkpoint import Checkpoint
-from drfact.encoding.framework import ON_TENSORFLOW, keras, ops
-from drfact.encoding.precision import product_type
 from drfact.encoding.transformer import Tensor
 from drfact.reader.network import SpanNetwork
 from drfact.training.batching import batches

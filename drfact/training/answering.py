@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from drfact.backends.device import has_gpu
 from drfact.baselines.drkit import DrKITBaseline
-from drfact.encoding.device import has_gpu
 from drfact.engine import Engine
 from drfact.evaluation.metrics import DEPTH
 from drfact.index.device import on_device

@@ -10,18 +10,18 @@ from drfact.baselines.controls import COUNTS
 from drfact.baselines.drkit import require_mention_vectors
 from drfact.baselines.methods import open_method
 from drfact.baselines.reranker import Reranker
-from drfact.drafts import Draft, check_writable, drafting
+from drfact.common.settings import merged
 from drfact.encoding.checkpoint import Checkpoint
 from drfact.engine import Engine
 from drfact.errors import DrFactError, choose
 from drfact.evaluation.questions import Question
-from drfact.files import write_json
 from drfact.index.index import Index
 from drfact.model.config import BASELINES, TO_TRAIN, TRAINED_METHODS, ModelConfig
 from drfact.model.saved import SavedModel, means_untrained, method_of, publish_model
 from drfact.reader.saved import ReaderWeights
-from drfact.settings import merged
-from drfact.store import Stored
+from drfact.storage.drafts import Draft, check_writable, drafting
+from drfact.storage.files import write_json
+from drfact.storage.stored import Stored
 from drfact.training.cloze import cloze_examples
 from drfact.training.config import (
     METHOD_TRAINING,

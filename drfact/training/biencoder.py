@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from drfact.drafts import drafting
+from drfact.backends.tensorflow import tf
+from drfact.common.progress import progress
 from drfact.encoding.encoder import Encoder
-from drfact.encoding.tensorflow import tf
 from drfact.encoding.trainable import TrainableEncoder
 from drfact.encoding.transformer import Tensor, Transformer
 from drfact.errors import DrFactError
 from drfact.index.arrays import gather_rows
 from drfact.index.index import Index
-from drfact.progress import progress
+from drfact.storage.drafts import drafting
 from drfact.training.batching import batches
 from drfact.training.config import TrainConfig
 from drfact.training.data import Example

@@ -3,8 +3,8 @@
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from drfact.files import digest
-from drfact.settings import check, setting
+from drfact.common.settings import check, setting
+from drfact.storage.files import digest
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from drfact.common.progress import log
 from drfact.errors import DrFactError
 from drfact.evaluation.questions import Question, read_questions
 from drfact.index.index import Index
-from drfact.progress import log
 
 Paths = Sequence[str | Path]
 

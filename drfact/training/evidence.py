@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from drfact.cores import in_parallel
+from drfact.common.progress import progress
+from drfact.compute.cores import in_parallel
 from drfact.encoding.encoder import Encoder
 from drfact.index.arrays import gather_rows
 from drfact.index.index import Index
 from drfact.index.links import may_follow
 from drfact.model.questions import Prepared
-from drfact.progress import progress
 from drfact.training.data import Example
 
 HITS = 100

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 from tokenizers import Encoding
 
+from drfact.common.progress import log, progress
 from drfact.errors import DrFactError
-from drfact.progress import log, progress
 from drfact.reader.context import Context
 from drfact.reader.reader import Reader
 from drfact.reader.spans import allowed_tokens, fixed_tokens, token_pieces

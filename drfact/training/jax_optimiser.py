@@ -4,7 +4,7 @@ from typing import Any
 
 import jax
 
-from drfact.encoding.framework import keras
+from drfact.backends.keras import keras
 from drfact.encoding.transformer import Tensor
 from drfact.training.optimiser import Groups, Losses, Optimiser
 

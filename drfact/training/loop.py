@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from drfact.encoding.framework import ON_TENSORFLOW
+from drfact.backends.keras import ON_TENSORFLOW
+from drfact.common.progress import log, progress
 from drfact.encoding.transformer import Tensor
 from drfact.errors import DrFactError
-from drfact.files import digest, replacing
-from drfact.progress import log, progress
+from drfact.storage.files import digest, replacing
 from drfact.training.optimiser import Optimiser
 
 _LOG_EVERY = 10

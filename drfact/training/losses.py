@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from drfact.encoding.framework import ops
-from drfact.encoding.tensorflow import tf
+from drfact.backends.keras import ops
+from drfact.backends.tensorflow import tf
 from drfact.encoding.transformer import Tensor
 from drfact.model.blocks import masked, normalised
 from drfact.model.candidates import distinct

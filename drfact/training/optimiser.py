@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from drfact.encoding.framework import keras, ops
+from drfact.backends.keras import keras, ops
 from drfact.encoding.transformer import Tensor
 from drfact.errors import DrFactError
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from scipy import special
 
-from drfact.cores import streamed
+from drfact.common.progress import progress
+from drfact.compute.cores import streamed
 from drfact.evaluation.answers import is_right
 from drfact.index.arrays import splits_of
-from drfact.progress import progress
 from drfact.reader.confidence import CONCEPTS, CONFIDENCE_FEATURES
 from drfact.reader.facts import SELECTION_FEATURES, candidate_facts
 from drfact.reader.reader import Reader

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, special
 
+from drfact.backends.tensorflow import tf
 from drfact.baselines.reranker import Option, PairScorer
-from drfact.encoding.tensorflow import tf
+from drfact.common.progress import log, progress
 from drfact.encoding.transformer import Tensor
 from drfact.errors import DrFactError
 from drfact.evaluation.metrics import DEPTH
-from drfact.files import digest
 from drfact.method import Method
-from drfact.progress import log, progress
+from drfact.storage.files import digest
 from drfact.training.data import Example
 from drfact.training.losses import cross_entropy
 from drfact.training.run import Figures, Run, summary

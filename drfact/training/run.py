@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from drfact.drafts import Draft
+from drfact.backends.keras import keras
 from drfact.encoding.encoder import Encoder
-from drfact.encoding.framework import keras
 from drfact.encoding.transformer import Tensor
 from drfact.evaluation.metrics import METRICS, score
 from drfact.index.index import Index
@@ -18,6 +17,7 @@ from drfact.model.questions import Prepared, prepare
 from drfact.model.saved import SavedModel, publish_model
 from drfact.model.tensorflow_backend import TensorFlowBackend
 from drfact.reader.saved import ReaderWeights
+from drfact.storage.drafts import Draft
 from drfact.training.batching import batches
 from drfact.training.config import TrainConfig
 from drfact.training.data import Example

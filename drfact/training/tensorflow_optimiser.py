@@ -4,9 +4,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from drfact.encoding.tensorflow import tf
+from drfact.backends.tensorflow import tf
 from drfact.encoding.transformer import Tensor
-from drfact.files import as_utf8
+from drfact.storage.files import as_utf8
 from drfact.training.optimiser import Groups, Losses, Optimiser, Recorder
 
 COMPILE_FROM = 100  # A run of fewer steps has ended before XLA would have compiled it.

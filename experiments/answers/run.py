@@ -6,7 +6,7 @@ from pathlib import Path
 
 import drfact
 from drfact.evaluation.questions import read_questions
-from drfact.files import write_json
+from drfact.storage.files import write_json
 from drfact.text.lines import read_records
 from drfact.text.overlap import answer_words, f1
 

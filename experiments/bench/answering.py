@@ -14,7 +14,7 @@ import peer
 from measure import DRFACT, Setup, in_turns, peak_mb, run, seconds
 
 from drfact import Engine
-from drfact.cores import spare_cores
+from drfact.compute.cores import spare_cores
 from drfact.encoding.encoder import Encoder
 from drfact.index.index import Index
 

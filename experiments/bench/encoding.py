@@ -8,8 +8,8 @@ import torch
 from corpora import real_texts, resized
 from measure import Setup, in_turns
 
+from drfact.backends.keras import ops
 from drfact.encoding.encoder import Encoder
-from drfact.encoding.framework import ops
 from drfact.index.codes import Vectors, codes_of
 from drfact.index.index import Index
 from drfact.model.presets import DefaultDriver

@@ -6,8 +6,8 @@ import tempfile
 from measure import Setup, seconds
 
 import drfact
-from drfact.encoding.device import GPU_FROM, has_gpu
-from drfact.encoding.tensorflow import tf
+from drfact.backends.device import GPU_FROM, has_gpu
+from drfact.backends.tensorflow import tf
 from drfact.model.questions import prepare
 
 HOPS = 3

@@ -10,7 +10,7 @@ import numpy as np
 from measure import Setup, peak_mb, run, seconds
 from scipy import sparse
 
-from drfact.cores import in_parallel
+from drfact.compute.cores import in_parallel
 from drfact.index.arrays import Ragged, splits_of
 from drfact.index.index import Index
 from drfact.index.links import LINK_RULES, Linking, bridge_strength, may_follow

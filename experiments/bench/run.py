@@ -11,7 +11,7 @@ import numpy as np
 from corpora import real_texts
 from measure import Setup
 
-from drfact.cores import spare_cores
+from drfact.compute.cores import spare_cores
 from drfact.evaluation.questions import read_questions
 
 PAPER_SIZE = 1_025_413

@@ -16,7 +16,7 @@ import torch
 from measure import in_turns
 from transformers import T5ForConditionalGeneration
 
-from drfact.encoding.encoder import pad
+from drfact.encoding.tokens import pad
 from drfact.got import Problem, Reasoner, decoding, read_problems
 from drfact.got.saved import SavedReasoner
 

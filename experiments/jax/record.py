@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from drfact import Engine
-from drfact.encoding.encoder import pad
+from drfact.encoding.tokens import pad
 from drfact.evaluation.questions import read_questions
 from drfact.model.questions import prepare
 from drfact.reader.spans import fixed_tokens, token_pieces

@@ -19,9 +19,9 @@ import jax
 import numpy as np
 import safetensors.numpy
 
+from drfact.backends.keras import keras
+from drfact.backends.precision import product_type
 from drfact.encoding.checkpoint import DEFAULT_ENCODER, Checkpoint
-from drfact.encoding.framework import keras
-from drfact.encoding.precision import product_type
 from drfact.model import ABSENT
 from drfact.model.network import DrFactModel
 from drfact.model.shipped import WEIGHTS_FOLDER, shipped

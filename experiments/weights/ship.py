@@ -4,10 +4,10 @@ import argparse
 import shutil
 from dataclasses import asdict
 
-from drfact.files import write_json
 from drfact.index.index import Index
 from drfact.model.saved import SavedModel
 from drfact.model.shipped import HEADS, SETTINGS, WEIGHTS_FOLDER
+from drfact.storage.files import write_json
 
 
 def main() -> None:

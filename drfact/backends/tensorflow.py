@@ -2,7 +2,7 @@
 
 import logging
 
-from drfact.encoding.framework import ON_TENSORFLOW, keras
+from drfact.backends.keras import ON_TENSORFLOW, keras
 from drfact.errors import DrFactError
 
 if not ON_TENSORFLOW:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from drfact.errors import DrFactError
-from drfact.files import digest
-from drfact.integrity import damaged
+from drfact.storage.files import digest
+from drfact.storage.integrity import damaged
 
 FORMAT = 3
 MANIFEST, LOCK = "manifest.json", "lock"

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from drfact.cores import streamed
-from drfact.progress import progress
+from drfact.common.progress import progress
+from drfact.compute.cores import streamed
 
 SHARD = 16_384
 

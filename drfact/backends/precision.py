@@ -1,7 +1,7 @@
 """The type in which a transformer's products are worked out."""
 
-from drfact.encoding.framework import ON_TENSORFLOW
-from drfact.encoding.runtime import processor_has
+from drfact.backends.keras import ON_TENSORFLOW
+from drfact.backends.onnx_runtime import processor_has
 
 
 def product_type(mixed: bool) -> str:
@@ -14,7 +14,7 @@ def product_type(mixed: bool) -> str:
 def _gpu_capability() -> float | None:
     """NVIDIA's compute capability of the GPU that Keras uses, or None on a CPU."""
     if ON_TENSORFLOW:
-        from drfact.encoding.tensorflow import tf
+        from drfact.backends.tensorflow import tf
 
         details = map(
             tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU")

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
 
+from drfact.common.progress import log, progress
 from drfact.errors import DrFactError, choose
-from drfact.files import cache_folder, replacing
-from drfact.progress import log, progress
+from drfact.storage.files import cache_folder, replacing
 
 
 @dataclass(frozen=True)

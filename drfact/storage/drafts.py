@@ -14,11 +14,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from drfact.common.progress import log
 from drfact.errors import DrFactError
-from drfact.files import SCRATCH, digest, sync, write_json
-from drfact.integrity import damaged, listing
-from drfact.progress import log
-from drfact.store import FORMAT, LOCK, MANIFEST, Stored, parts_folder
+from drfact.storage.files import SCRATCH, digest, sync, write_json
+from drfact.storage.integrity import damaged, listing
+from drfact.storage.stored import FORMAT, LOCK, MANIFEST, Stored, parts_folder
 
 _RECORD, _REQUEST = "part.json", "request"
 _PART = re.compile(r"\w+-[0-9a-f]{16}(\.partial|\.copy)?")

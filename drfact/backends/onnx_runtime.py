@@ -16,9 +16,9 @@ from typing import Any
 
 import numpy as np
 
-from drfact.cores import spare_cores
-from drfact.files import as_utf8, cache_folder, digest, replacing, source_digest, write_json
-from drfact.integrity import damaged, record_of
+from drfact.compute.cores import spare_cores
+from drfact.storage.files import as_utf8, cache_folder, digest, replacing, source_digest, write_json
+from drfact.storage.integrity import damaged, record_of
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime as ort
@@ -32,6 +32,7 @@ Arrays = dict[str, np.ndarray]
 
 NARROW_WEIGHT = 64  # Two products of such a weight and a byte fit 16 bits, so they never saturate.
 
+_SHARED_CODE = ("backends", "encoding")  # The packages that every exported graph is made with.
 _UNUSED_SECONDS = 30 * 24 * 3600
 _EXPORTING = threading.Lock()
 
@@ -40,7 +41,7 @@ class ExportedStage:
     """A stage on ONNX Runtime. Threads may share one.
 
     Args:
-        key: names the stage's weights, and its code if that is outside this package.
+        key: names the stage's weights, and its code if that is outside `_SHARED_CODE`.
         make: exports the stage, given an example of its inputs.
         threads: the most that a lone call may use. Only a large stage gains from several.
         narrow: whether its int8 weights lie within `NARROW_WEIGHT`.
@@ -49,7 +50,8 @@ class ExportedStage:
     def __init__(
         self, key: str, make: Callable[[Arrays], Any], threads: int = 1, *, narrow: bool = False
     ) -> None:
-        name = digest(key, source_digest(Path(__file__).parent), ort.__version__)
+        code = [source_digest(Path(__file__).parents[1] / name) for name in _SHARED_CODE]
+        name = digest(key, code, ort.__version__)
         self._path, self._make = cache_folder("stages") / f"{name}.onnx", make
         self._record, self._threads = self._path.with_suffix(".json"), threads
         self._narrow = narrow

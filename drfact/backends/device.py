@@ -12,7 +12,7 @@ def has_gpu() -> bool:
     """TensorFlow is loaded to find out only where NVIDIA's driver is installed."""
     if not shutil.which("nvidia-smi"):
         return False
-    from drfact.encoding.tensorflow import tf
+    from drfact.backends.tensorflow import tf
 
     return bool(tf.config.list_physical_devices("GPU"))
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from drfact.cores import in_parallel
-from drfact.files import cache_folder, digest, file_digest, replacing, sync
+from drfact.compute.cores import in_parallel
+from drfact.storage.files import cache_folder, digest, file_digest, replacing, sync
 
 # A file that was written more recently could be written again within one tick of its clock.
 SETTLED_SECONDS = 2.0

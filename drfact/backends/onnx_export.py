@@ -10,9 +10,9 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from drfact.encoding.framework import keras
-from drfact.encoding.runtime import ort
-from drfact.encoding.tensorflow import tf
+from drfact.backends.keras import keras
+from drfact.backends.onnx_runtime import ort
+from drfact.backends.tensorflow import tf
 
 _OPSET = 18
 

@@ -1,0 +1,1 @@
+"""Small helpers that every package uses: progress, settings and lazy imports."""

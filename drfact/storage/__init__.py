@@ -1,0 +1,1 @@
+"""Stored folders: their manifests, drafts and checksums, and safe writes to single files."""
