@@ -1,1 +1,1 @@
-"""From files to facts, and from facts to words and concepts."""
+"""Read lines and records, split text into sentences and words, and mine and link concepts."""

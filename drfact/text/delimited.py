@@ -1,4 +1,4 @@
-"""Rows of CSV and TSV files as people save them, by the names in their header."""
+"""Read CSV and TSV files as people save them, with titles, empty rows or unusual delimiters."""
 
 import csv
 import re
@@ -10,16 +10,20 @@ from statistics import median_high
 from drfact.errors import DrFactError
 from drfact.text.lines import MAX_LINE, read_lines
 
-Row = tuple[int, list[str]]
+Row = tuple[int, list[str]]  # A row's line number and its cells.
 
-MAX_COLUMNS, MAX_NAME = 2000, 1000  # A column's name is repeated for each row.
+# The most columns in a table, and the most characters in a column's name, which every row repeats.
+MAX_COLUMNS, MAX_NAME = 2000, 1000
 
-_HEAD = 10  # Rows in which the header may be.
+_HEAD = 10  # The header is looked for in this many rows at the top.
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?([eE]-?\d+)?")
 _YEAR = re.compile(r"(19|20)\d\d")
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
-# GenericsKB's columns where it comes with no header, by their number.
-_HEADERLESS = {3: ["term", "text", "score"], 5: ["source", "term", "quantifier", "text", "score"]}
+# The column names of a GenericsKB file that has no header, by how many columns it has.
+_GENERICSKB_COLUMNS = {
+    3: ["term", "text", "score"],
+    5: ["source", "term", "quantifier", "text", "score"],
+}
 _NAMES = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
@@ -28,19 +32,27 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
 def read_table(
     path: Path, wanted: Collection[str], *, tabs: bool, any_header: bool = False
 ) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row's line, and its cells by column.
+    """Yield each row of a CSV or TSV file as its line number and its cells by column name.
+
+    Rows above the header, empty rows and repeats of the header are skipped. A cell whose column has
+    no name is given one by its position, such as "column 3".
 
     Args:
-        wanted: lower-case column names, one of which marks the header.
-        tabs: whether this is TSV. A CSV's delimiter is the one that makes the best header.
-        any_header: without such a name, take the first full row that looks like names.
+        path: The file to read.
+        wanted: Column names in lower case. A row that has one of them is taken for the header.
+        tabs: Whether the file is TSV. Otherwise the delimiter is whichever of comma, semicolon, tab
+            and bar gives the best header.
+        any_header: If no row has a wanted name, accept the first full row that looks like names.
+
+    Raises:
+        DrFactError: If there is no usable header, or a row is malformed or does not fit the header.
     """
-    found, lines = [], list(read_lines(path))
+    candidates, lines = [], list(read_lines(path))
     for delimiter in "\t" if tabs else _NAMES:
         head = list(islice(_rows(path, lines, delimiter, tabs, lenient=True), _HEAD))
-        if header := _named(head, wanted, tabs) or (any_header and _plausible(head)):
-            found.append((header[0], len(header[1]), delimiter, header))
-    if not found:
+        if header := _named(head, wanted, tabs) or (any_header and _guessed_header(head)):
+            candidates.append((header[0], len(header[1]), delimiter, header))
+    if not candidates:
         if first := next(_rows(path, lines, ",", tabs, lenient=True), None):
             kind = "tab-separated columns" if tabs else "columns"
             raise DrFactError(
@@ -48,14 +60,14 @@ def read_table(
                 f'"{next(iter(wanted))}". Add the header{", and save the file with tabs" * tabs}.'
             )
         return
-    _, width, delimiter, (_, names, skip) = max(found, key=lambda option: option[:2])
+    _, width, delimiter, (_, names, skip) = max(candidates, key=lambda option: option[:2])
     require_columns(width, str(path))
     if max(map(len, names)) > MAX_NAME:
         raise DrFactError(f"{path}: expected at most {MAX_NAME:,} characters in a column's name.")
     if len(set(filter(None, names))) < sum(map(bool, names)):
         raise DrFactError(f"{path}: two columns of {names} have one name. Rename one.")
     for number, cells in islice(_rows(path, lines, delimiter, tabs), skip, None):
-        if width == 1 and not tabs:  # The only column's commas separate nothing.
+        if width == 1 and not tabs:  # With only one column, commas are part of the text.
             cells = [f"{delimiter} ".join(_filled(cells))]
         if any(cells[width:]) or (tabs and len(cells) < width):
             raise DrFactError(
@@ -73,6 +85,7 @@ def read_table(
 
 
 def require_columns(count: int, where: str) -> None:
+    """Raise a `DrFactError`, which starts with `where`, if a table has too many columns."""
     if count > MAX_COLUMNS:
         raise DrFactError(f"{where}: expected at most {MAX_COLUMNS:,} columns. Split the table.")
 
@@ -80,6 +93,7 @@ def require_columns(count: int, where: str) -> None:
 def _rows(
     path: Path, lines: list[tuple[int, str]], delimiter: str, tabs: bool, *, lenient: bool = False
 ) -> Iterator[Row]:
+    """Yield the rows that are not empty. With `lenient`, badly quoted cells are no error."""
     if tabs:  # GenericsKB leaves quotation marks bare, so only a wholly quoted cell is unquoted.
         rows = ((n, list(map(_unquote, line.split("\t")))) for n, line in lines)
         yield from (row for row in rows if any(row[1]))
@@ -88,7 +102,8 @@ def _rows(
 
     def noted() -> Iterator[str]:
         for number, line in lines:
-            blank = number - numbers[-1] - 1 if numbers else 0  # Lines inside a quoted cell.
+            # Put back the blank lines that were skipped, as they may be inside a quoted cell.
+            blank = number - numbers[-1] - 1 if numbers else 0
             numbers.append(number)
             yield "\n" * blank + line + "\n"
 
@@ -106,28 +121,30 @@ def _rows(
         ) from None
 
 
-Header = tuple[bool, list[str], int]  # Whether it has a wanted name, the names, and its end.
+# Whether the header has a wanted name, its column names, and how many rows come before the data.
+Header = tuple[bool, list[str], int]
 
 
 def _named(head: list[Row], wanted: Collection[str], tabs: bool) -> Header | None:
-    titles = next((at for at, (_, cells) in enumerate(head) if any(cells[1:])), 0)
+    """Find a header that has one of the `wanted` names, or recognise a GenericsKB file."""
+    first_wide_row = next((at for at, (_, cells) in enumerate(head) if any(cells[1:])), 0)
     if head and tabs and "text" in wanted:
-        first = _filled(head[titles][1])
-        if len(first) in _HEADERLESS and _NUMBER.fullmatch(first[-1]):
-            return True, _HEADERLESS[len(first)], titles
+        first = _filled(head[first_wide_row][1])
+        if len(first) in _GENERICSKB_COLUMNS and _NUMBER.fullmatch(first[-1]):
+            return True, _GENERICSKB_COLUMNS[len(first)], first_wide_row
     named = [at for at, row in enumerate(head) if any(cell.lower() in wanted for cell in row[1])]
-    # Under a row that is as full, the name is only a value, as in a column of types.
+    # Below a row with as many filled cells, a wanted name is just a value, as in a column of types.
     widths = [sum(map(bool, cells)) for _, cells in head]
     named = [at for at in named if widths[at] > max(widths[:at], default=0) or max(widths) == 1]
     # A title such as "Question" may stand above the real header.
-    at = next((at for at in named if at == titles), named[0] if named else None)
+    at = next((at for at in named if at == first_wide_row), named[0] if named else None)
     return None if at is None else (True, _filled(head[at][1]), at + 1)
 
 
-def _plausible(head: list[Row]) -> Header | None:
-    """The first row that is over half as wide as most, if its cells look like names.
+def _guessed_header(head: list[Row]) -> Header | None:
+    """Guess the header: the first row over half the usual width, if its cells look like names.
 
-    A narrower row that an empty line sets apart is a note above the table.
+    A narrower row that an empty line sets apart is a note above the table, and is passed over.
     """
     widths = [len(_filled(cells)) for _, cells in head]
     usual = median_high([width for width in widths if width > 1] or [2])
@@ -142,14 +159,25 @@ def _plausible(head: list[Row]) -> Header | None:
 
 
 def _groups_columns(rows: list[list[str]]) -> bool:
-    """Whether the first of three rows has the holes of merged cells, above names above numbers."""
+    """Return whether the first of three rows only groups the columns that the second names.
+
+    Such a row has the gaps that merged cells leave. A row of names follows it, and then a row with
+    numbers.
+    """
     if len(rows) < 3 or all(_filled(rows[0])[1:]) or not all(_filled(rows[1])):
         return False
     return may_be_names(rows[1]) and not may_be_names(rows[2])
 
 
 def may_be_names(cells: list[str]) -> bool:
-    """Whether a row may be a header: it has no number, but for years after its first cell."""
+    """Return whether a row could be a header, because it has no numbers.
+
+    Years are allowed, except in the first cell.
+
+    Example:
+        >>> may_be_names(["Country", "2024"]), may_be_names(["Norway", "5.5"])
+        (True, False)
+    """
     return not any(
         _NUMBER.fullmatch(cell) and not (at and _YEAR.fullmatch(cell))
         for at, cell in enumerate(cells)
@@ -157,6 +185,7 @@ def may_be_names(cells: list[str]) -> bool:
 
 
 def _filled(cells: list[str]) -> list[str]:
+    """Drop the empty cells at the end of a row."""
     return cells[: max((at + 1 for at, cell in enumerate(cells) if cell), default=0)]
 
 
@@ -166,7 +195,12 @@ def _unquote(cell: str) -> str:
 
 
 def row_text(cells: Iterable[tuple[str, object]]) -> str:
-    """A row as one fact, with each cell after its column's name."""
+    """Write a row's pairs of column name and value as the text of one fact, without empty cells.
+
+    Example:
+        >>> row_text([("Plan", "Basic"), ("Price", 5), ("Notes", "")])
+        'Plan: Basic; Price: 5'
+    """
     return "; ".join(
         f"{name}: {value}" if name else str(value)
         for name, value in cells

@@ -28,6 +28,7 @@ _BEFORE_VERBS = frozenset("to can cannot may will must should could would not th
 
 
 def has_spacy_model() -> bool:
+    """Return whether both spaCy and its English model are installed."""
     return all(importlib.util.find_spec(name) for name in ("spacy", SPACY_MODEL))
 
 
@@ -41,6 +42,16 @@ def _require_spacy(purpose: str, extra: str, otherwise: str = "") -> None:
 
 
 def load_spacy(purpose: str, extra: str, exclude: list[str]) -> Any:
+    """Load spaCy's English pipeline.
+
+    Args:
+        purpose: What needs it, such as "The spacy miner". An error message starts with this.
+        extra: The optional dependency group of drfact that installs spaCy.
+        exclude: The components of the pipeline to leave out.
+
+    Raises:
+        DrFactError: If spaCy or its model is not installed.
+    """
     _require_spacy(purpose, extra)
     import spacy
 
@@ -48,7 +59,14 @@ def load_spacy(purpose: str, extra: str, exclude: list[str]) -> Any:
 
 
 def choose_miner(miner: str | None, preset: str) -> str:
-    """The paper preset mines as the paper does, if it can."""
+    """Check the name of a concept miner, or choose one if `miner` is None.
+
+    The default is "rules", but the "paper" preset uses "spacy", as the paper does, if it is
+    installed.
+
+    Raises:
+        DrFactError: If the name is unknown, or is "spacy" and that is not installed.
+    """
     miner = miner or ("spacy" if preset == "paper" and has_spacy_model() else "rules")
     if choose("miner", miner, ("rules", "spacy")) == "spacy":
         _require_spacy("The spacy miner", "spacy", ", or use --miner rules")
@@ -62,7 +80,15 @@ def mine(
     miner: str,
     workers: Workers = HERE,
 ) -> list[str]:
-    """The miner's concepts, and the names that the titles give."""
+    """Return the concepts that a miner finds in the texts, followed by the names in the titles.
+
+    Args:
+        texts: The text of each fact.
+        titles: The facts' titles, which may repeat.
+        lexicon: Gives the forms of each word, for the rules miner.
+        miner: Either "rules" or "spacy".
+        workers: Where the work runs. By default that is this process.
+    """
     if miner == "spacy":
         found = mine_with_spacy(texts, workers)
     else:
@@ -72,7 +98,7 @@ def mine(
 
 
 def mine_with_spacy(texts: Sequence[str], workers: Workers = HERE) -> list[str]:
-    """The paper's vocabulary: lemmatised noun chunks with at least three mentions."""
+    """Find concepts as the paper does: lemmatised noun chunks with at least three mentions."""
     counts: Counter[str] = Counter()
     for chunks in workers.over_facts("mining", _noun_chunks, None, texts):
         counts.update(chunks)
@@ -94,9 +120,11 @@ def _noun_chunks(_: None, shard: list[Sequence[str]]) -> Counter[str]:
 
 
 def mine_with_rules(texts: Sequence[str], lexicon: Lexicon, workers: Workers = HERE) -> list[str]:
-    """Nouns, names and numbers seen once, and noun phrases that are clear or frequent.
+    """Find concepts without a parser, and return the best spelling of each.
 
-    There is no parser: a dictionary says what a word can be, and its neighbours decide.
+    A dictionary says what each word can be, and the neighbouring words decide what it is. A noun, a
+    name or a number needs only one mention. A noun phrase must be unambiguous, or else have
+    `MIN_MENTIONS` mentions. The concepts with the most evidence come first.
     """
     evidence: Counter[str] = Counter()
     spellings: Counter[tuple[str, str]] = Counter()
@@ -114,7 +142,7 @@ def mine_with_rules(texts: Sequence[str], lexicon: Lexicon, workers: Workers = H
 def _phrases(
     shared: tuple[Dictionary, Lexicon], shard: list[Sequence[str]]
 ) -> tuple[Counter[str], Counter[tuple[str, str]]]:
-    """The weight of each concept's key, and how often it has each spelling."""
+    """For one shard, total the weight of each concept's key, and count its spellings."""
     (rules, lexicon), evidence, spellings = shared, Counter[str](), Counter[tuple[str, str]]()
     for text in shard[0]:
         found = list(TOKEN.finditer(text))
@@ -131,14 +159,20 @@ def _phrases(
 
 
 def is_english(text_of: Callable[[int], str], count: int, lexicon: Lexicon) -> bool:
-    """Whether the dictionary has enough words of a sample of `count` texts."""
+    """Guess whether a corpus is in English, by how many words of a sample the dictionary knows.
+
+    Args:
+        text_of: Returns the text at a given position.
+        count: How many texts there are. A few hundred are sampled, evenly spaced.
+        lexicon: Splits the texts into words.
+    """
     sample = map(text_of, range(0, count, max(1, count // 300)))
     words = [word for text in sample for word in lexicon.split(text) if word.plain.isalpha()]
     return sum(map(Dictionary().known, words)) >= 0.45 * len(words)
 
 
 class Dictionary:
-    """What WordNet says that each English word can be."""
+    """WordNet's parts of speech for English words, with rules that find noun phrases by them."""
 
     def __init__(self) -> None:
         index = english_table("index")
@@ -148,10 +182,20 @@ class Dictionary:
         self._all = self._nouns | self._verbs | self._adjectives | frozenset(index["adv"])
 
     def known(self, word: Word) -> bool:
+        """Return whether a word is in WordNet, or is a function word or punctuation."""
         return not word.content or word.noun in self._all or word.lemma in self._all
 
     def phrases(self, tokens: list[str], words: list[Word]) -> Iterator[tuple[int, int, int]]:
-        """Spans with their weight: `MIN_MENTIONS` if one sighting is enough, else 1."""
+        """Find the spans of a text that may be concepts.
+
+        Args:
+            tokens: The text's tokens, as they are written.
+            words: The `Word` of each token.
+
+        Yields:
+            Each span's start, end and weight. The weight is `MIN_MENTIONS` if one mention is enough
+            to make it a concept, and otherwise 1.
+        """
         for start, end in _names(tokens, words):
             yield start, end, MIN_MENTIONS
         for head, word in enumerate(words):
@@ -174,16 +218,17 @@ class Dictionary:
                     yield start, head + 1, MIN_MENTIONS if sure else 1
 
     def _can_modify(self, word: Word) -> bool:
+        """Return whether a word can describe a noun after it, as "sea" does in "sea otter"."""
         if not word.content or word.plain != word.noun:
             return False
         return word.plain in self._adjectives or word.plain in self._nouns or not self.known(word)
 
     def _is_noun(self, words: list[Word], at: int) -> bool:
-        """Decide for a word that may also be a verb or an adjective."""
+        """Decide from its neighbours whether a word is a noun here, not a verb or an adjective."""
         word = words[at]
         before = words[at - 1] if at else None
-        last = at + 1 == len(words) or not words[at + 1].plain[0].isalnum()
-        describes = (not last and words[at + 1].content) or (before and before.plain in _BE)
+        ends_clause = at + 1 == len(words) or not words[at + 1].plain[0].isalnum()
+        describes = (not ends_clause and words[at + 1].content) or (before and before.plain in _BE)
         if word.plain in self._adjectives and describes:
             return False
         if word.lemma not in self._verbs or _opens_phrase(words, at):
@@ -191,8 +236,8 @@ class Dictionary:
         if before is None or before.plain in _BEFORE_VERBS:
             return False
         if word.plain.endswith(("ing", "ed")) or word.noun != word.lemma:
-            return last and before.content
-        if last or words[at + 1].plain in _AFTER_NOUNS or before.plain in self._adjectives:
+            return ends_clause and before.content
+        if ends_clause or words[at + 1].plain in _AFTER_NOUNS or before.plain in self._adjectives:
             return True
         # After a singular noun, a verb would end in "s".
         compound = self._can_modify(before) and word.plain == word.noun
@@ -207,7 +252,7 @@ def _opens_phrase(words: list[Word], at: int) -> bool:
 
 
 def _names(tokens: list[str], words: list[Word]) -> Iterator[tuple[int, int]]:
-    """Runs of capitalised words, which may hold particles such as "of" and end in a number."""
+    """Yield the spans of capitalised words, which may hold "of" or the like and end in a number."""
     start = 0
     while start < len(tokens):
         end = start + 1

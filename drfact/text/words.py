@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 
 import regex
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
-_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]"
+_UNSPACED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}"
+_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED_SCRIPTS}]]"
 TOKEN = regex.compile(
     rf"(?V1){_LETTER}+(?:(?<=\d)[.,]\d{_LETTER}*)*(?:(?:\+\+|#)(?!\w))?"  # otter, 3.5, v2.1, C++
-    rf"|[{_UNSPACED}]"  # one character of a script without spaces
+    rf"|[{_UNSPACED_SCRIPTS}]"  # one character of a script without spaces
     r"|['’](?i:s|t|d|ll|re|ve|m)\b"
     r"|_{2,}|[,;:()?!]"
     r"|\.(?=\s|$)(?<!\b(?:\p{Lu}|St|Mt|Dr|Mr|Mrs|Ms)\.)"  # a full stop, but not in "St. Louis"
 )
-BLANK = "___"
+BLANK = "___"  # The gap in a fill-in question. Any run of two or more underscores becomes this.
 _ACCENTS, _STROKES = regex.compile(r"(?<=\p{Latin})\p{Mn}+"), str.maketrans("łøđħı", "lodhi")
 QUESTION_WORDS = frozenset("what which who whom whose where when why how".split())
 FUNCTION_WORDS = QUESTION_WORDS | frozenset(
@@ -38,20 +38,35 @@ FUNCTION_WORDS = QUESTION_WORDS | frozenset(
 
 
 class Word(NamedTuple):
-    plain: str  # case-folded
-    noun: str  # the singular, if this could be a plural
-    lemma: str  # the base form, whatever the part of speech
-    content: bool  # not a function word or punctuation
+    """The forms by which one token of a text is matched.
+
+    Attributes:
+        plain: The token, case-folded.
+        noun: Its singular if it could be a plural, and otherwise the same as `plain`.
+        lemma: Its base form, whatever its part of speech.
+        content: False for a function word or punctuation.
+    """
+
+    plain: str
+    noun: str
+    lemma: str
+    content: bool
 
 
 @cache
 def english_table(name: str) -> Any:
-    """One of the tables of spacy-lookups-data, read without importing spaCy."""
+    """Load an English table of spacy-lookups-data, without importing spaCy.
+
+    Args:
+        name: "index" for the words of each part of speech, "lookup" for each word's lemma, or "exc"
+            for the irregular forms.
+    """
     file = resources.files("spacy_lookups_data") / "data" / f"en_lemma_{name}.json.gz"
     return json.loads(gzip.decompress(file.read_bytes()))
 
 
 def _without_s(word: str) -> str:
+    """Return the singular of a word by the regular rules for English plurals."""
     if len(word) < 4 or not word.endswith("s") or word.endswith(("ss", "us", "is")):
         return word
     if word.endswith("ies") and len(word) > 4:
@@ -60,10 +75,17 @@ def _without_s(word: str) -> str:
 
 
 class Lexicon:
-    """The words whose forms are not regular. An index keeps its own, so matching never drifts.
+    """Reduces words to their singulars and lemmas, by regular rules and tables of exceptions.
+
+    An index stores its own lexicon, so that the way its words are matched never changes.
 
     Args:
-        fold: match Latin letters whatever their accents, as people type them.
+        singulars: The singular of each word for which the regular rules are wrong.
+        lemmas: The lemma of each word for which the regular rules are wrong.
+        fold: Whether to ignore the accents on Latin letters, as people do when they type.
+
+    Attributes:
+        word: A cached function that returns the `Word` for one token.
     """
 
     def __init__(
@@ -77,6 +99,7 @@ class Lexicon:
 
     @classmethod
     def english(cls, *, fold: bool = False) -> Lexicon:
+        """Build the English lexicon from the tables of spacy-lookups-data."""
         index, lookup, irregular = map(english_table, ("index", "lookup", "exc"))
         nouns, verbs = set(index["noun"]), set(index["verb"])
         singulars = {word: word for word in nouns if _without_s(word) not in nouns}
@@ -113,9 +136,15 @@ class Lexicon:
         return plurals
 
     def lemmas_of(self, noun: str) -> set[str]:
-        """The lemmas of all words that have this singular."""
+        """Return the lemmas of all the words whose singular is `noun`."""
         forms = (noun, f"{noun}s", f"{noun}es", f"{noun[:-1]}ies", *self._plurals.get(noun, ()))
         return {word.lemma for word in map(self.word, forms) if word.noun == noun}
 
     def split(self, text: str) -> list[Word]:
+        """Split a text into words and punctuation marks, each with the forms that match it.
+
+        Example:
+            >>> [word.lemma for word in Lexicon.english().split("Mice ran.")]
+            ['mouse', 'run', '.']
+        """
         return [self.word(token) for token in TOKEN.findall(text)]
