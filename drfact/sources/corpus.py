@@ -1,4 +1,4 @@
-"""Read a corpus: files, folders, passages and facts."""
+"""Read a corpus, which is any mix of files, folders, passages and facts, into facts."""
 
 import os
 from collections import defaultdict
@@ -19,19 +19,20 @@ from drfact.storage.files import as_utf8, digest, source_digest
 from drfact.text.lines import read_lines
 from drfact.text.passages import Fact, Passage, paragraph_of, without_title
 
-_EXAMPLES = 3
+_NAMES_SHOWN = 3
 
 Corpus = str | Path | Iterable[str | Path | Fact | Passage]
 
 
 @dataclass
 class Reading:
-    """What a corpus holds.
+    """The result of reading a corpus.
 
     Attributes:
-        facts: of each file that was read, by its name, which is "" for those from Python.
-        survey: where the files are. Its ledger has them as they were read.
-        skipped: for each file that gave nothing, by name, a message with the cause.
+        facts: The facts of each file that was read, by the file's name in the index. Those that
+            were given from Python or through a pipe are under "".
+        survey: Where the files are. Its ledger records them as they were when they were read.
+        skipped: For each file that gave no facts, by name, a message that says why.
     """
 
     facts: dict[str, list[Fact]]
@@ -40,16 +41,28 @@ class Reading:
 
     @property
     def left_out(self) -> dict[str, str]:
+        """The reason why each file or folder was left out, by its path as the user is shown it."""
         return {shown(path): reason for path, reason in self.survey.left_out.items()}
 
     def require_facts(self) -> None:
+        """Raise a `DrFactError` if no fact at all was found."""
         if not any(self.facts.values()):
             where = ", ".join(map(shown, self.survey.named)) or "the corpus"
             raise DrFactError(f"Found no fact in {where}. Expected files with text, or facts.")
 
     def settle_ids(self, taken: Meanings) -> None:
-        """Give ids of its own to each file whose ids mean something else in `taken`, or in a file
-        before it."""
+        """Make sure that no id names two different texts.
+
+        If a file uses an id that means something else in `taken` or in an earlier file, its ids are
+        prefixed with its name, as in "suppliers.csv/7".
+
+        Args:
+            taken: The ids that are already in use, with their texts. This is updated in place.
+
+        Raises:
+            DrFactError: If a clashing fact is from Python or a pipe, and so has no file name to
+                add.
+        """
         files, read = self.survey.ledger.files, [name for name in self.facts if name]
         is_alone = not taken and len(self.facts) == 1
         for name in read:
@@ -68,17 +81,20 @@ class Reading:
 
 
 def shown(path: Path | str) -> str:
-    """A path, or a message with paths, as seen from the working folder."""
+    """Prepare a path, or a message with paths, for display by leaving out the working folder."""
     here = str(Path.cwd())
     return as_utf8(str(path) if here.endswith(os.sep) else str(path).replace(here + os.sep, ""))
 
 
 def read_corpus(corpus: Corpus, *, split: bool = True, strict: bool = False) -> Reading:
-    """Read everything. A file that cannot be read is reported, unless it is all there is.
+    """Read a whole corpus into facts.
+
+    A file that cannot be read is reported and skipped, unless it is all that was given.
 
     Args:
-        split: cut lines and records into sentences. Otherwise each is one fact.
-        strict: make any file that cannot be read an error.
+        corpus: The path of a file or a folder, or any number of paths, `Fact`s and `Passage`s.
+        split: Whether to cut lines and records into sentences. Otherwise each is one fact.
+        strict: Whether any file that cannot be read is an error.
     """
     reading = read_changes(corpus, Ledger(), lambda _: set(), split=split, strict=strict)
     reading.settle_ids({})
@@ -94,7 +110,19 @@ def read_changes(
     strict: bool = False,
     prune: bool = False,
 ) -> Reading:
-    """Read what is not as `known` has it. `indexed` gives the texts of a known file's facts."""
+    """Read the files that are new or have changed since an index last read them.
+
+    Unlike `read_corpus`, this leaves it to the caller to call `Reading.settle_ids`.
+
+    Args:
+        corpus: The paths, `Fact`s and `Passage`s to add. The roots of `known` are looked at too.
+        known: What the index remembers of its files.
+        indexed: Given a known file's name, returns the texts of its facts in the index. They serve
+            to recognise a file that has been both moved and edited.
+        split: Whether to cut lines and records into sentences. Otherwise each is one fact.
+        strict: Whether any file that cannot be read is an error.
+        prune: Whether to count files as deleted even when their whole root is absent or empty.
+    """
 
     def on_disk(path: Path) -> set[str]:
         with suppress(DrFactError, OSError):
@@ -103,37 +131,43 @@ def read_changes(
 
     items = [corpus] if isinstance(corpus, str | Path) else list(corpus)
     given = [Path(item) for item in items if not isinstance(item, Fact | Passage)]
-    # A pipe can be read only once, so it is no source to follow.
+    # A pipe can be read only once, so it is not remembered as a source.
     pipes = [path for path in given if path.is_fifo() or path.is_char_device()]
     given = [path for path in given if path not in pipes]
     reading = Reading({}, survey := Survey(known, given, Texts(indexed, on_disk), prune))
     _report_left_out(reading.left_out)
     for folder, cause in survey.unreadable.items():
         _skip(reading, shown(folder), f"{folder} could not be listed ({cause}).")
-    only = next(iter(survey.named), None) if len(items) == 1 else None
-    _read_files(reading, known, split, only)
+    sole_path = next(iter(survey.named), None) if len(items) == 1 else None
+    _read_files(reading, known, split, sole_path)
     if strict and reading.skipped:
         raise DrFactError(
             f"{len(reading.skipped)} file(s) could not be read, so nothing was changed. "
             f"The first: {next(iter(reading.skipped.values()))}"
         )
-    own = [file_facts(path, path.name, split) for path in pipes]
-    own += (own_facts(item) for item in items if isinstance(item, Fact | Passage))
-    if facts := checked((fact for group in own for fact in group), ""):
+    loose_facts = [file_facts(path, path.name, split) for path in pipes]
+    loose_facts += (own_facts(item) for item in items if isinstance(item, Fact | Passage))
+    if facts := checked((fact for group in loose_facts for fact in group), ""):
         reading.facts[""] = facts
     return reading
 
 
 def _read_files(reading: Reading, known: Ledger, split: bool, only: Path | None) -> None:
+    """Read each file whose bytes or parsing code have changed, and record it in `reading`.
+
+    `only` is the corpus's one path, if it has just one. An error in that file is raised, where any
+    other file would be skipped.
+    """
     survey, ledger = reading.survey, reading.survey.ledger
     packages = (Path(__file__).parents[1] / name for name in ("documents", "text"))
     code, named = digest([*map(source_digest, packages)]), {p.resolve() for p in survey.named}
 
     def is_wanted_whole(entry: Entry) -> bool:
+        """Return whether the user named this file, which brings back its removed facts."""
         return bool(entry.dropped or ledger.dropped) and entry.path.resolve() in named
 
     def needs_reading(entry: Entry) -> bool:
-        # What was removed from a file of an older index is not known, and would come back.
+        # An older index did not record the facts removed from a file. Reading would restore them.
         if entry.path in ledger.roots and ledger.roots[entry.path].kind == "found":
             return False
         now = survey.digests.get(entry.path), code
@@ -155,7 +189,9 @@ def _read_files(reading: Reading, known: Ledger, split: bool, only: Path | None)
         if is_wanted_whole(entry):
             entry = replace(entry, dropped=())
             ledger.dropped -= {mark_anywhere(fact.text) for fact in facts}
-        reading.facts[name] = _without(facts, _dropped(facts, name, entry.dropped, ledger.dropped))
+        reading.facts[name] = _without_facts(
+            facts, _removed_ids(facts, name, entry.dropped, ledger.dropped)
+        )
         ledger.files[name] = replace(
             entry, digest=survey.digests.get(path, "") * bool(facts), read_by=code
         )
@@ -169,7 +205,8 @@ def _skip(reading: Reading, name: str, cause: str) -> None:
     log.warning("Skipped: %s", reading.skipped[name])
 
 
-def _dropped(facts: list[Fact], name: str, own: Iterable[str], anywhere: set[str]) -> set[str]:
+def _removed_ids(facts: list[Fact], name: str, own: Iterable[str], anywhere: set[str]) -> set[str]:
+    """Return the ids of the facts that were removed before, from this file or from anywhere."""
     marks = set(own)
     return {
         fact.id
@@ -178,8 +215,8 @@ def _dropped(facts: list[Fact], name: str, own: Iterable[str], anywhere: set[str
     }
 
 
-def _without(facts: list[Fact], ids: Container[str]) -> list[Fact]:
-    """All but these facts, and without the titles that others took from them."""
+def _without_facts(facts: list[Fact], ids: Container[str]) -> list[Fact]:
+    """Leave out the facts with these ids, and clear the titles that others borrowed from them."""
     return [
         without_title(fact) if fact.borrows and f"{paragraph_of(fact.id)}#1" in ids else fact
         for fact in facts
@@ -196,12 +233,18 @@ def _report_left_out(left_out: dict[str, str]) -> None:
 
 
 def some_of(names: list[str]) -> str:
-    more = len(names) - _EXAMPLES
-    return ", ".join(names[:_EXAMPLES]) + f" and {more:,} more" * (more > 0)
+    """List the first three names for a message, and count the rest.
+
+    Example:
+        >>> some_of(["a", "b", "c", "d", "e"])
+        'a, b, c and 2 more'
+    """
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + f" and {more:,} more" * (more > 0)
 
 
 def read_vocabulary(path: Path) -> list[str]:
-    """One concept a line. What follows a tab, such as a count, is ignored."""
+    """Read a file with one concept on each line, ignoring what follows a tab, such as a count."""
     names = [" ".join(line.partition("\t")[0].split()) for _, line in read_lines(path)]
     if not any(names):
         raise DrFactError(f"Found no concept in {path}. Expected one on each line.")

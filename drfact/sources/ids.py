@@ -1,4 +1,4 @@
-"""Settle the ids that several files give to different texts."""
+"""Detect and resolve clashes, where several files give the same id to different texts."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -10,6 +10,7 @@ Meanings = dict[str, list[str]]  # For an id, the texts of the facts that it nam
 
 
 def meanings_of(facts: Iterable[Fact]) -> Meanings:
+    """Map each fact's id, and each passage's id, to the texts of the facts that it names."""
     meanings = defaultdict(list)
     for fact in facts:
         meanings[fact.id].append(fact.text)
@@ -19,12 +20,18 @@ def meanings_of(facts: Iterable[Fact]) -> Meanings:
 
 
 def clashes(ours: Meanings, theirs: Meanings) -> list[str]:
-    """The ids that mean something else in each. A record that is in both is no clash."""
+    """Return the ids that both sides use, but for different texts.
+
+    The same record on both sides is not a clash.
+    """
     return [key for key, texts in ours.items() if theirs.get(key, texts) != texts]
 
 
 def qualified(facts: list[Fact], name: str) -> list[Fact]:
-    """With their file's name before the ids that lack it, as in suppliers.csv/7."""
+    """Prefix the facts' ids and passage ids with their file's `name`, as in "suppliers.csv/7".
+
+    An id that was made from the name, such as "suppliers.csv:12", is left as it is.
+    """
 
     def own(key: str) -> str:
         return key if not key or key.startswith(f"{name}:") else f"{name}/{key}"

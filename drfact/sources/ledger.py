@@ -16,12 +16,13 @@ LEDGER = "ledger.json"
 
 @dataclass(frozen=True)
 class Root:
-    """A file or a folder that `add` keeps the index true to.
+    """A file or a folder that the index follows, so that `add` picks up its changes.
 
     Attributes:
-        name: a file's name in the index, or what the names of a folder's files start with.
-        kind: "folder" or "file"; "mount", another disk in a folder; or "found", a file that may
-            have been found in a folder that is not known.
+        name: For a file, its name in the index. For a folder, what its files' names start with.
+        kind: "folder", "file", "mount" or "found". A "mount" is another disk inside a folder. A
+            "found" root is a file of an older index, which did not record whether the file was
+            given by name or found in a folder.
     """
 
     name: str
@@ -30,13 +31,15 @@ class Root:
 
 @dataclass(frozen=True)
 class Entry:
-    """A file that was read.
+    """What the index remembers of one file that it has read.
 
     Attributes:
-        digest, read_by: those of its bytes and of the code that read them. While neither changes,
-            it is not read again.
-        dropped: the `mark_in_file` of each fact of it that was removed.
-        qualified: whether its records' ids start with its name, since another file has them too.
+        path: Where the file is.
+        digest: The digest of its bytes.
+        read_by: The digest of the code that read it. The file is not read again while both digests
+            stay the same.
+        dropped: The `mark_in_file` of each fact that was removed from it.
+        qualified: Whether its records' ids start with its name, because another file has them too.
     """
 
     path: Path
@@ -48,13 +51,14 @@ class Entry:
 
 @dataclass
 class Ledger:
-    """All paths are absolute.
+    """An index's record of its sources and of what was removed. All paths are absolute.
 
     Attributes:
-        files: by their names in the index.
-        removed: the files and folders that stay out, with each file's digest.
-        dropped: the `mark_anywhere` of each text that was removed, and that no fact has any more,
-            and the earlier digests of removed files.
+        roots: The files and folders that the index follows.
+        files: The files that were read, by their names in the index.
+        removed: The files and folders that must stay out, with each file's digest.
+        dropped: Hashes of what must stay out wherever it turns up. They are the `mark_anywhere` of
+            each removed text that no fact has any more, and the earlier digests of removed files.
     """
 
     roots: dict[Path, Root] = field(default_factory=dict)
@@ -63,6 +67,7 @@ class Ledger:
     dropped: set[str] = field(default_factory=set)
 
     def as_json(self, index: Path) -> dict[str, Any]:
+        """Return the ledger as JSON data. It notes where the `index` is, to detect a move."""
         return {
             "beside": str(index.resolve().parent),
             "roots": [[str(path), root.name, root.kind] for path, root in self.roots.items()],
@@ -75,16 +80,25 @@ class Ledger:
         }
 
     def save(self, folder: Path, index: Path) -> None:
+        """Write the ledger of the index at `index` to a file in `folder`."""
         write_json(folder / LEDGER, self.as_json(index))
 
     @classmethod
     def of(cls, content: bytes, index: Path) -> Ledger:
+        """Load a ledger, and adjust its paths if the sources have moved along with the index.
+
+        Args:
+            content: The bytes of the file that `save` wrote.
+            index: Where the index is now.
+        """
         stored = json.loads(content)
         ledger = cls(
             {Path(path): Root(name, kind) for path, name, kind in stored["roots"]},
             {
-                name: Entry(**own | {"path": Path(own["path"]), "dropped": tuple(own["dropped"])})
-                for name, own in stored["files"].items()
+                name: Entry(
+                    **fields | {"path": Path(fields["path"]), "dropped": tuple(fields["dropped"])}
+                )
+                for name, fields in stored["files"].items()
             },
             {Path(path): digest for path, digest in stored["removed"].items()},
             set(stored["dropped"]),
@@ -92,8 +106,15 @@ class Ledger:
         return ledger._moved_along(Path(stored["beside"]), index.resolve().parent)
 
     def _moved_along(self, before: Path, now: Path) -> Ledger:
-        """If the index has moved, so has each root most of whose files lie beside it as before. If
-        the root is also still in its old place, one of them must be unchanged."""
+        """Return the ledger with new paths for the roots that have moved along with the index.
+
+        A root has moved if at least half of its files are found at the same path relative to the
+        index. If the root is also still in its old place, one of those files must be unchanged.
+
+        Args:
+            before: The folder that held the index when the ledger was saved.
+            now: The folder that holds it now.
+        """
         if before == now:
             return self
 
@@ -125,12 +146,16 @@ class Ledger:
 
     @cached_property
     def real_paths(self) -> dict[str, str]:
-        """For each file's name, its path with all links followed."""
+        """Each file's path with all links followed, by the file's name."""
         return {name: entry.path.resolve().as_posix() for name, entry in self.files.items()}
 
     @cached_property
     def spellings(self) -> dict[str, list[str]]:
-        """For each file's name, its whole paths, and the name with one more of its folders."""
+        """The other ways in which a user may refer to each file, by the file's name.
+
+        They are its absolute path, that path with all links followed, and its name with one more
+        parent folder in front.
+        """
         spellings = {}
         for name, entry in self.files.items():
             longer = "/".join(entry.path.parts[1:][-name.count("/") - 2 :])
@@ -138,7 +163,12 @@ class Ledger:
         return spellings
 
     def remove(self, path: Path, names: list[str]) -> None:
-        """Keep out a file or a folder, which holds the files with these `names`."""
+        """Forget a file or a folder, and record that it must stay out of the index.
+
+        Args:
+            path: The file or folder.
+            names: The names in the index of that file, or of the files in that folder.
+        """
         entries = [self.files.pop(name) for name in names]
         self.removed |= {path: ""} | {entry.path: entry.digest for entry in entries}
         for inner in (
@@ -147,17 +177,25 @@ class Ledger:
             self.roots.pop(inner, None)
 
     def keep_out(self, path: Path, digest: str) -> None:
-        """Note what a removed file holds now. What it held may have moved."""
+        """Record the present digest of a removed file.
+
+        Its earlier digest stays out too, since that content may have moved to another file.
+        """
         if self.removed.get(path) not in (digest, "", None):
             self.dropped.add(self.removed[path])
         self.removed[path] = digest
 
     def drop(self, name: str, marks: Iterable[str]) -> None:
-        """Keep out some of a file's facts, even when it changes."""
+        """Keep some of a file's facts out of the index, even when the file changes.
+
+        Args:
+            name: The file's name in the index. An unknown name is ignored.
+            marks: The `mark_in_file` of each of those facts.
+        """
         if entry := self.files.get(name):
             self.files[name] = replace(entry, dropped=tuple(sorted({*entry.dropped, *marks})))
 
 
 def around(path: Path, places: Container[Path]) -> Iterator[Path]:
-    """Those of `places` that are this path or hold it, the innermost first."""
+    """Yield those of `places` that are this path or a folder above it, innermost first."""
     return (place for place in (path, *path.parents) if place in places)

@@ -1,4 +1,4 @@
-"""Hashes by which a removed fact is known again, so that it stays out without being kept."""
+"""Hash removed facts, so that an index can keep them out without storing their text."""
 
 import hashlib
 
@@ -8,13 +8,18 @@ _LEAST_WORDS = 4  # A shorter text, such as "Yes.", may well turn up with anothe
 
 
 def mark_in_file(fact: Fact, name: str) -> str:
-    """A record's own id, or else the text under its headings."""
+    """Return a hash that recognises a fact when its file, called `name`, is read again.
+
+    A record that has an id of its own is recognised by that id. Any other fact is recognised by its
+    text and the headings above it.
+    """
     if not fact.id.startswith(f"{name}:"):
         return _hashed(f"id {fact.id.removeprefix(f'{name}/')}")
     return _hashed(f"text {fact.title * (not fact.borrows)} {fact.text}")
 
 
 def mark_anywhere(text: str) -> str | None:
+    """Return a hash that recognises a text in any file, or None if it has under four words."""
     return _hashed(text) if len(text.split()) >= _LEAST_WORDS else None
 
 

@@ -1,4 +1,4 @@
-"""Tell which new files are known ones in another place, by what they hold."""
+"""Recognise by their content which new files are really known files that have moved."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -16,14 +16,19 @@ Moves = dict[str, Path]  # For a known file's name, its new place.
 
 @dataclass(frozen=True)
 class Texts:
-    """The texts of the facts that the index has for a name, and that a file gives now."""
+    """Two ways to get the texts of a file's facts, so that old and new files can be compared.
+
+    Attributes:
+        indexed: Given a file's name, returns the texts that the index has for it.
+        on_disk: Given a path, returns the texts that the file there holds now.
+    """
 
     indexed: Callable[[str], set[str]]
     on_disk: Callable[[Path], set[str]]
 
 
 def digests_of(paths: Iterable[Path]) -> dict[Path, str]:
-    """Of those that can be read."""
+    """Return the digest of each file, leaving out those that cannot be read."""
     digests = {}
     for path in paths:
         with suppress(OSError):
@@ -32,23 +37,35 @@ def digests_of(paths: Iterable[Path]) -> dict[Path, str]:
 
 
 def same_bytes(absent: Mapping[str, Entry], new: Mapping[Path, str]) -> Moves:
-    """The absent files whose digest a new one has. Copies are paired by their names."""
+    """Find the absent files that have moved without changing.
+
+    Args:
+        absent: The known files that are no longer in their place, by name.
+        new: The digest of each new file. Among identical copies, one with the same file name is
+            preferred.
+    """
     places = defaultdict(list)
     for path, digest in new.items():
         places[digest].append(path)
     moves = {}
     for name, entry in absent.items():
-        if own := places.get(entry.digest):
-            moves[name] = next((path for path in own if path.name == entry.path.name), own[0])
-            own.remove(moves[name])
+        if copies := places.get(entry.digest):
+            moves[name] = next((path for path in copies if path.name == entry.path.name), copies[0])
+            copies.remove(moves[name])
     return moves
 
 
 def same_text(absent: Mapping[str, Entry], new: Collection[Path], texts: Texts) -> Moves:
-    """The absent files whose facts a new one holds. A text that several had is no evidence.
+    """Find the absent files that have moved and been edited, by the facts that new files hold.
 
-    Half are enough for a file of the same name. Under another, a document needs most, and two at
-    least. Batches of records often overlap, so they need all.
+    A new file with the same file name needs half of the absent file's facts. Under another name, a
+    document needs more than half. A file of records then needs all of them, because batches of
+    records often overlap. A text that several absent files had is not counted.
+
+    Args:
+        absent: The known files that are no longer in their place, by name.
+        new: The paths of the new files.
+        texts: Gives the texts of both.
     """
     owners, moves = defaultdict(list), Moves()
     for name in absent if new else ():
@@ -73,10 +90,19 @@ def same_text(absent: Mapping[str, Entry], new: Collection[Path], texts: Texts) 
 def same_folder(
     files: Mapping[str, Entry], folder: Path, moves: Moves, new: Collection[Path]
 ) -> Moves | None:
-    """If the `files` of an absent folder have moved together, the places of those not in `moves`.
+    """Decide whether the files of an absent folder have moved together, and place the rest.
 
-    Half of them must be known by their content, and most by that or by their paths in the new
-    folder. Else this gives None.
+    They have if at least half were recognised by their content, and more than half either by their
+    content or by having the same path in the new folder.
+
+    Args:
+        files: The known files of the folder, by name.
+        folder: Where the folder used to be.
+        moves: The moves that were recognised by content.
+        new: The new files that are not yet paired with a known one.
+
+    Returns:
+        The new places of the files that are not in `moves`, or None if the folder has not moved.
     """
     found = [name for name in files if name in moves]
     targets = Counter(
@@ -93,7 +119,13 @@ def same_folder(
 
 
 def folder_moves(old: Path, new: Path) -> Iterator[tuple[Path, Path]]:
-    """The moves of folders that would take a file from `old` to `new`."""
+    """Yield each move of a folder that would take a file from `old` to `new`, innermost first.
+
+    Example:
+        >>> moves = folder_moves(Path("a/docs/x.md"), Path("b/docs/x.md"))
+        >>> [(old.as_posix(), new.as_posix()) for old, new in moves]
+        [('a/docs', 'b/docs'), ('a', 'b')]
+    """
     while old.name == new.name and old.parent != old and new.parent != new:
         old, new = old.parent, new.parent
         yield old, new

@@ -1,4 +1,4 @@
-"""Who may read an index: nobody who may not read all of its sources."""
+"""Work out an index's permissions, so that only those who may read all its sources can read it."""
 
 import stat
 from collections.abc import Iterable
@@ -7,10 +7,21 @@ from pathlib import Path
 
 
 def closed_to(sources: Iterable[Path], index: Path) -> int:
-    """The permission bits that the index must not have, of its group's and of the others'."""
+    """Return the permission bits that an index must not have.
+
+    The group, or others, lose all access if they cannot read one of the sources, or cannot enter a
+    folder on the way to one.
+
+    Args:
+        sources: The files whose text the index holds.
+        index: The index's folder, which must exist.
+
+    Returns:
+        `stat.S_IRWXG`, `stat.S_IRWXO`, both together, or 0.
+    """
     group, closed = index.stat().st_gid, 0
     files = {path.resolve() for path in sources}
-    # The folders that hold the index too guard it just as well.
+    # A folder that also holds the index protects it as well as the sources, so it is not checked.
     folders = {p for own in {file.parent for file in files} for p in (own, *own.parents)}
     folders -= {index.resolve(), *index.resolve().parents}
     for paths, needed in ((files, stat.S_IROTH), (folders, stat.S_IXOTH)):

@@ -15,23 +15,31 @@ from drfact.text.lines import MAX_DEPTH, file_kind, parse_json, read_lines, requ
 from drfact.text.passages import Fact, Passage, facts_of
 from drfact.text.records import RECORD_KINDS, record_passages
 
-MAX_FACT = 10_000
-# Each fact keeps a copy of its metadata. In a file, the repeats may come to this many characters,
-# and this many more for each character of text.
+MAX_FACT = 10_000  # Characters in one fact's text.
+# Each fact keeps a copy of its passage's metadata. In one file, the extra copies may add up to
+# `MAX_COPIES` characters, plus `COPIES_A_CHARACTER` for each character of those facts' text.
 MAX_COPIES, COPIES_A_CHARACTER = 50_000_000, 1000
 
 _JSON = json.JSONEncoder(ensure_ascii=False, default=str)
-_WORTH_SHARING = 500_000  # Bytes of documents.
+_PARALLEL_FROM_BYTES = 500_000  # Fewer bytes of documents than this are read in one process.
 
 Outcome = list[Fact] | DrFactError | OSError
 
 
 def read_files(paths: Mapping[str, Path], split: bool) -> dict[str, Outcome]:
-    """By name and in the same order, each file's facts or what went wrong."""
+    """Read files into checked facts, using several processes if there is enough to parse.
+
+    Args:
+        paths: The files, by their names in the index.
+        split: Whether to cut lines and records into sentences. Otherwise each is one fact.
+
+    Returns:
+        For each name, in the same order, the file's facts or the error that reading it raised.
+    """
     documents = (file for file in paths.items() if file_kind(file[1]) in PARSERS)
     sizes = {(name, path): path.stat().st_size for name, path in documents if path.is_file()}
-    sizes = sizes if sum(sizes.values()) > _WORTH_SHARING else {}
-    read = partial(_outcome, split=split)
+    sizes = sizes if sum(sizes.values()) > _PARALLEL_FROM_BYTES else {}
+    read = partial(_facts_or_error, split=split)
     outcomes = chain(
         shared_out(read, sorted(sizes, key=sizes.__getitem__, reverse=True)),
         ((file, read(file)) for file in paths.items() if file not in sizes),
@@ -40,7 +48,7 @@ def read_files(paths: Mapping[str, Path], split: bool) -> dict[str, Outcome]:
     return {name: found[name, path] for name, path in paths.items()}
 
 
-def _outcome(file: tuple[str, Path], split: bool) -> Outcome:
+def _facts_or_error(file: tuple[str, Path], split: bool) -> Outcome:
     name, path = file
     try:
         return checked(file_facts(path, name, split), name)
@@ -49,7 +57,19 @@ def _outcome(file: tuple[str, Path], split: bool) -> Outcome:
 
 
 def file_facts(path: Path, name: str, split: bool) -> Iterator[tuple[str, Fact]]:
-    """Each fact, after its place for a message."""
+    """Read one file of any supported kind into facts.
+
+    Args:
+        path: The file to read.
+        name: Its name in the index, from which the facts' default ids and source are made.
+        split: Whether to cut plain text and records into sentences. Documents are always cut.
+
+    Yields:
+        Each fact's place for error messages, as "path:line", and the fact.
+
+    Raises:
+        DrFactError: If the file's ending is unknown, or its content is malformed.
+    """
     kind = file_kind(path)
     if kind not in KINDS:
         raise DrFactError(
@@ -69,6 +89,7 @@ def file_facts(path: Path, name: str, split: bool) -> Iterator[tuple[str, Fact]]
 
 
 def own_facts(item: Fact | Passage) -> Iterator[tuple[str, Fact]]:
+    """Yield the facts of a `Fact` or `Passage` given from Python, in the form of `file_facts`."""
     if not all(isinstance(value, str) for value in (item.id, item.text, item.title)):
         raise DrFactError(f"Expected the id, text and title to be strings; found {item}.")
     for fact in [item] if isinstance(item, Fact) else facts_of(item, split=bool(item.text.strip())):
@@ -76,9 +97,18 @@ def own_facts(item: Fact | Passage) -> Iterator[tuple[str, Fact]]:
 
 
 def checked(found: Iterable[tuple[str, Fact]], name: str) -> list[Fact]:
-    """Without blanks, and without a record that comes twice."""
+    """Check that facts can be stored, and return them without blanks and repeated records.
+
+    Args:
+        found: Each fact's place for error messages, and the fact.
+        name: The name of their file, for the warning about blanks, or "" if they have none.
+
+    Raises:
+        DrFactError: If an id names two different texts, or a fact's text, labels or metadata are
+            too large or cannot be stored.
+    """
     facts: dict[str, Fact] = {}
-    blank, metadata, size, room = 0, object(), 0, MAX_COPIES
+    blank, metadata, size, copy_allowance = 0, object(), 0, MAX_COPIES
     for where, fact in found:
         if not fact.text.strip():
             blank += 1
@@ -86,17 +116,17 @@ def checked(found: Iterable[tuple[str, Fact]], name: str) -> list[Fact]:
         _check_fields(fact, where)
         if fact.metadata is not metadata:
             metadata, size = fact.metadata, _checked_size(fact.metadata, where)
-        elif (room := room - size + COPIES_A_CHARACTER * len(fact.text)) < 0:
+        elif (copy_allowance := copy_allowance - size + COPIES_A_CHARACTER * len(fact.text)) < 0:
             raise DrFactError(
                 f"{where}: expected less metadata than {size:,} characters, since each of its many "
                 "sentences keeps a copy. Leave out the long fields."
             )
-        first = facts.get(fact.id) or facts.get(fact.passage) or facts.get(f"{fact.id}#1")
-        if not first:
+        earlier = facts.get(fact.id) or facts.get(fact.passage) or facts.get(f"{fact.id}#1")
+        if not earlier:
             facts[fact.id] = fact
-        elif first.text != fact.text:
+        elif earlier.text != fact.text:
             raise DrFactError(
-                f"{where}: the id {fact.passage or fact.id!r} already names {first.text[:60]!r}. "
+                f"{where}: the id {fact.passage or fact.id!r} already names {earlier.text[:60]!r}. "
                 "Give each its own id, or leave the ids out."
             )
     if blank:
@@ -119,7 +149,10 @@ def _check_fields(fact: Fact, where: str) -> None:
 
 
 def _checked_size(metadata: object, where: str) -> int:
-    """Its length as JSON. What is stored must come back out, through HTTP too."""
+    """Return the length of metadata as JSON, after checking that it can be read back.
+
+    Whatever is stored must come out again, including through the HTTP API.
+    """
     try:
         if not isinstance(metadata, dict):
             raise TypeError(f"found {type(metadata).__name__}")

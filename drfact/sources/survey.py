@@ -1,4 +1,4 @@
-"""Compare a ledger with the disk: which files there are now, under which names, and which went."""
+"""Compare an index's ledger with the disk, to find which files are new, moved or gone."""
 
 import os
 from collections import defaultdict
@@ -21,25 +21,35 @@ from drfact.sources.moves import (
 from drfact.sources.walk import Listing, walk, whole_path
 from drfact.storage.files import as_utf8
 
-_REMOVED = "removed"
+_REMOVED_REASON = "removed"
 
 
 class Survey:
-    """Looks at all roots of `known`, and at the `given` paths, which become roots.
+    """A comparison of the files that an index knows with those on the disk now.
 
     A file that is absent from a folder which is still there has been deleted. If its whole root is
-    absent or empty, that may be a disk that is not mounted, so it is kept unless it turns up
-    elsewhere or `prune` is set.
+    absent or empty, that may just be a disk that is not mounted. The file is then kept, unless it
+    turns up elsewhere or `prune` is set.
+
+    Args:
+        known: The index's ledger. All of its roots are looked at, and it is not changed.
+        given: The files and folders that the user named, which become roots too.
+        texts: Gives the texts of files, to recognise those that were both moved and edited.
+        prune: Whether to count files as deleted even when their whole root is absent or empty.
 
     Attributes:
-        ledger: the next one. Its entries are still those of the files as they were last read.
-        present: each file to index, by name, in order.
-        digests: of those files, by path.
-        named: the given paths.
-        gone: the names of the known files whose facts go.
-        moved: for a file that is in another place, by its new name, the old one.
-        missing: the names of the known files that are absent, and are kept.
-        left_out, unreadable: as in a `Listing`.
+        ledger: The updated ledger. Its entries still describe the files as they were last read.
+        present: The path of each file to index, by name, in order.
+        digests: The digest of each of those files, by path.
+        named: The given paths, made absolute.
+        gone: The names of the known files whose facts must leave the index.
+        moved: The old name of each file that has moved, by its new name.
+        missing: The names of the known files that are absent but are kept.
+        left_out: The files and folders that are not to be read, each with the reason.
+        unreadable: The folders that could not be listed, each with the cause.
+
+    Raises:
+        DrFactError: If a given path does not exist, or they are not all on one drive.
     """
 
     def __init__(self, known: Ledger, given: Sequence[Path], texts: Texts, prune: bool) -> None:
@@ -47,19 +57,22 @@ class Survey:
             if not path.exists():
                 raise DrFactError(f"{path} does not exist. Give the path of a file or a folder.")
         self.named = dict.fromkeys(map(whole_path, given))
+        # Naming a removed file or folder brings it back, with all that is inside it.
         real = {path.resolve() for path in self.named}
         wanted = {path for path in known.removed if path.resolve() in real}
-        back = {p: digest for p, digest in known.removed.items() if any(around(p, wanted))}
-        digests = set(back.values()) - {""}
-        removed = {p: d for p, d in known.removed.items() if p not in back and d not in digests}
+        restored = {p: digest for p, digest in known.removed.items() if any(around(p, wanted))}
+        digests = set(restored.values()) - {""}
+        removed = {p: d for p, d in known.removed.items() if p not in restored and d not in digests}
         self.ledger = Ledger(dict(known.roots), {}, removed, set(known.dropped))
         self.left_out: dict[Path, str] = {}
         self.unreadable: dict[Path, str] = {}
         self.moved: dict[str, str] = {}
         self._add_roots()
         found = self._find(known)
-        filled = (path for path in found if path.exists() and path.stat().st_size)
-        self._alive = {root for path in filled for root in around(path, self.ledger.roots)}
+        non_empty = (path for path in found if path.exists() and path.stat().st_size)
+        self._roots_with_content = {
+            root for path in non_empty for root in around(path, self.ledger.roots)
+        }
         self.digests = digests_of(found)
         absent = self._recognise(known, found)
         kept = {name: entry for name, entry in absent.items() if self._may_return(entry.path)}
@@ -77,7 +90,11 @@ class Survey:
         self._forget_roots()
 
     def _add_roots(self) -> None:
-        """A new root is named from the folder that earlier ones were, if it lies in that."""
+        """Make each given path a root.
+
+        A new root is named by its path from the folder that earlier roots were named from, if it
+        lies in that folder. Otherwise it is named from the folder that all the given paths share.
+        """
         folders = [path if path.is_dir() else path.parent for path in self.named]
         if len({folder.anchor for folder in folders}) > 1:
             raise DrFactError(
@@ -95,7 +112,7 @@ class Survey:
                 del roots[path]
 
     def _find(self, known: Ledger) -> dict[Path, Path]:
-        """Each file once, whatever links lead to it, with its root."""
+        """Return each file under the roots, with its root, once however many links it has."""
         roots, found = self.ledger.roots, dict[Path, Path]()
         seen: set[Path] = set()
         covered: set[Path] = set()
@@ -109,7 +126,7 @@ class Survey:
                 own = real.joinpath(*file.parts[len(path.parts) :])
                 barred = (p for p in around(own, removed) if p != real and p.is_relative_to(real))
                 if removed and (places := list(barred)):
-                    self.left_out[removed[places[-1]]] = _REMOVED
+                    self.left_out[removed[places[-1]]] = _REMOVED_REASON
                     self.ledger.keep_out(removed.get(own, file), digests_of([file]).get(file, ""))
                 elif own not in seen:
                     seen.add(own)
@@ -120,12 +137,12 @@ class Survey:
             self.left_out |= listing.left_out
             self.unreadable |= listing.unreadable
             for mount in listing.mounts:
-                roots.setdefault(mount, Root(_joined(root, path, mount), "mount"))
+                roots.setdefault(mount, Root(_name_under_root(root, path, mount), "mount"))
         self.left_out = {p: why for p, why in self.left_out.items() if p not in roots}
         return found
 
     def _recognise(self, known: Ledger, found: dict[Path, Path]) -> dict[str, Entry]:
-        """Enter the known files that are still there, and return the others."""
+        """Add the known files that are still there to the new ledger, and return the others."""
         files, absent = self.ledger.files, {}
         for name, entry in known.files.items():
             if entry.path in found or any(around(entry.path, self.unreadable)):
@@ -135,17 +152,20 @@ class Survey:
         taken = {entry.path for entry in files.values()}
         by_target = {path.resolve(): path for path in found if absent and path not in taken}
         for name, entry in list(absent.items()):
-            # One that has left only a link behind has moved.
+            # A file that has left only a link behind counts as moved, so it stays absent here.
             if not entry.path.is_symlink() and (path := by_target.pop(entry.path.resolve(), None)):
                 files[name] = replace(absent.pop(name), path=path)
         return absent
 
     def _may_return(self, path: Path) -> bool:
-        """Whether an absent file may only be out of reach. One that is now left out is not."""
+        """Return whether an absent file may just be out of reach, as on an unmounted disk.
+
+        That is not so for a file that still exists and is now left out.
+        """
         if path.exists():
             return False
         for root in around(path, self.ledger.roots):
-            if root in self._alive:
+            if root in self._roots_with_content:
                 return False
             if self.ledger.roots[root].kind == "mount" or root.is_dir():
                 return True
@@ -154,11 +174,14 @@ class Survey:
     def _moves(
         self, absent: dict[str, Entry], kept: dict[str, Entry], new: dict[Path, str], texts: Texts
     ) -> Moves:
-        """Those that have moved leave `kept`, and their places leave `new`. When a whole folder
-        has moved, the rest of its files were deleted, and leave `kept` too."""
+        """Find where the absent files have moved to, and update `kept` and `new` in place.
+
+        A moved file is taken out of `kept`, and its new path out of `new`. When a whole folder has
+        moved, its files that did not go with it were deleted, so they are taken out of `kept` too.
+        """
         moves = same_bytes(absent, new)
         places = new.keys() - set(moves.values())
-        # Only where it changes the outcome, since this reads the new files twice.
+        # Comparing texts reads the new files twice, so it is done only where it matters.
         edited = {n: e for n, e in absent.items() if n not in moves and (n in kept or e.dropped)}
         moves |= same_text(edited, [path for path in new if path in places], texts)
         for path in moves.values():
@@ -183,7 +206,7 @@ class Survey:
         moves: list[tuple[Path, Path]],
         known: Ledger,
     ) -> None:
-        """What was removed stays out in its new place too, and so does a copy of it."""
+        """Keep removed files out even if they were moved or copied, by taking them from `found`."""
         removed, wanted = self.ledger.removed, {entry.digest for entry in known.files.values()}
         digests = {
             digest: path for path, digest in removed.items() if digest and digest not in wanted
@@ -204,42 +227,49 @@ class Survey:
         removed |= places
         for path in new if places else ():
             if path not in self.named and (outer := list(around(path, places))):
-                self.left_out[outer[-1]] = _REMOVED
+                self.left_out[outer[-1]] = _REMOVED_REASON
                 del found[path]
 
     def _name(self, found: dict[Path, Path], earlier: dict[Path, tuple[str, Entry]]) -> None:
-        """A known file keeps its name, and a new one gets the first that no other file has."""
+        """Give each file that was found a name in the index.
+
+        A known file keeps its name, and a new one gets the first candidate that no other file has.
+        `earlier` has the old name and entry of each moved file, by its new path.
+        """
         files = self.ledger.files
         names = {entry.path: name for name, entry in files.items()}
         for path, root in found.items():
             if path not in names:
-                plain = _joined(self.ledger.roots[root], root, path)
-                names[path] = name = next(n for n in _choices(path, plain) if n not in files)
+                plain = _name_under_root(self.ledger.roots[root], root, path)
+                names[path] = name = next(
+                    n for n in _candidate_names(path, plain) if n not in files
+                )
                 old, entry = earlier.get(path, ("", Entry(path)))
                 files[name] = replace(entry, path=path, digest="")
                 self.moved |= {name: old} if old else {}
         self.present = {names[path]: path for path in found}
 
     def _forget_roots(self) -> None:
-        """Those that no longer exist, and hold no file that is kept."""
+        """Drop the roots that no longer exist, unless they hold a missing file that is kept."""
         roots = self.ledger.roots
         needed = {r for name in self.missing for r in around(self.ledger.files[name].path, roots)}
         self.ledger.roots = {p: r for p, r in roots.items() if p in needed or p.exists()}
 
 
 def _base(path: Path, name: str) -> Path:
-    """The folder from which a name is this path."""
+    """Return the folder that `name` is relative to: "/a/b/c.md" named "b/c.md" gives "/a"."""
     with suppress(IndexError):
         return path.parents[name.count("/")] if name else path
     return path
 
 
-def _joined(root: Root, place: Path, path: Path) -> str:
+def _name_under_root(root: Root, place: Path, path: Path) -> str:
+    """Return the usual name in the index of `path`, which lies in the `root` at `place`."""
     return "/".join(filter(None, (root.name, *map(as_utf8, path.parts[len(place.parts) :]))))
 
 
-def _choices(path: Path, plain: str) -> Iterator[str]:
-    """Its plain name, and then with more and more of its folders."""
+def _candidate_names(path: Path, plain: str) -> Iterator[str]:
+    """Yield the names that a file could have: `plain`, then with more and more of its folders."""
     yield plain
     for count in range(plain.count("/") + 2, len(path.parts)):
         yield as_utf8("/".join(path.parts[-count:]))

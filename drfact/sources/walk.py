@@ -15,19 +15,21 @@ KINDS = frozenset((*PLAIN, *PARSERS, *RECORD_KINDS))
 _BEIR = ("corpus.jsonl", "corpus.jsonl.gz")
 _CLUTTER = ("__MACOSX", "Thumbs.db", "desktop.ini", "__pycache__")
 _DEPENDENCIES = ("node_modules", "bower_components", "site-packages", "dist-packages")
-# Any folder that holds one of these was filled by a package manager or a compiler.
+# A folder that holds one of these was filled by a package manager or a compiler.
 _SIGNS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
 _VENDOR_SIGNS = ("modules.txt", "autoload.php", "bundle")
 
 
 @dataclass
 class Listing:
-    """What a folder holds, in the order of the names.
+    """The files found in a folder and its subfolders, in order of name.
 
     Attributes:
-        left_out: files and folders, each with the reason. Hidden ones are not listed.
-        unreadable: folders that could not be listed, each with the cause.
-        mounts: the folders in it that are other disks.
+        files: The files to read.
+        left_out: The files and folders not to read, each with the reason. Hidden ones are not
+            listed.
+        unreadable: The folders that could not be listed, each with the cause.
+        mounts: The subfolders on which other disks are mounted.
     """
 
     files: list[Path] = field(default_factory=list)
@@ -37,20 +39,28 @@ class Listing:
 
 
 def whole_path(path: Path) -> Path:
-    """Absolute, with its links kept, so that it follows one that is pointed elsewhere."""
-    if ".." in path.parts:  # Which is only right once the links before it are followed.
+    """Make a path absolute, keeping its links, so that it follows one that is later repointed."""
+    # A ".." can be resolved correctly only after following the links before it.
+    if ".." in path.parts:
         last = len(path.parts) - path.parts[::-1].index("..")
         path = Path(*path.parts[:last]).resolve().joinpath(*path.parts[last:])
     return path.absolute()
 
 
 def walk(root: Path) -> Listing:
+    """List the files to read in a folder and its subfolders.
+
+    Ignored paths, installed dependencies and files of unknown kinds are left out, each with its
+    reason. Hidden files and drfact's own folders are passed over silently. Links are not followed.
+    Of a BEIR data set's folder, only the corpus file is listed.
+    """
     listing, links = Listing(), list[Path]()
 
     def visit(folder: Path, rules: list[Rule]) -> None:
         try:
             paths, rules = sorted(folder.iterdir()), rules + rules_in(folder)
-        except (OSError, ValueError) as error:  # Nothing is read if its rules cannot be.
+        # If a folder's ignore files cannot be read, nothing else in it is read either.
+        except (OSError, ValueError) as error:
             listing.unreadable[folder] = str(error)
             return
         if any(path.name == "qrels" or path.name.startswith("queries.jsonl") for path in paths):
@@ -79,6 +89,7 @@ def walk(root: Path) -> Listing:
 
 
 def _reason_against(path: Path, rules: list[Rule]) -> str:
+    """Return why a file or a folder should be left out, or "" if it should be read."""
     is_folder = path.is_dir()
     if name := ignored_by(path, is_folder, rules):
         return f"ignored by {name}"
