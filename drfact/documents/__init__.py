@@ -1,1 +1,1 @@
-"""Read each kind of document into blocks, and blocks into the facts of passages."""
+"""Parse each kind of document into blocks, and group the blocks into passages of facts."""

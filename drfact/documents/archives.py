@@ -1,4 +1,4 @@
-"""Open the zip files of XML that office documents and books are."""
+"""Open and rewrite the zip archives of XML in which office documents and e-books are stored."""
 
 import io
 import zlib
@@ -13,12 +13,18 @@ from lxml import etree
 from drfact.errors import DrFactError
 from drfact.text import lines
 
+# The first bytes of an older Office file, or of a newer one that has a password.
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
 
 
 @contextmanager
 def opened_archive(path: Path) -> Iterator[ZipFile]:
-    """A part that the block finds missing or malformed becomes an error that names the file."""
+    """Open a document as a zip archive, for use in a `with` statement.
+
+    Raises:
+        DrFactError: If the file is locked, too large or damaged. A part that is found missing or
+            malformed inside the `with` statement also becomes this error, which names the file.
+    """
     data, kind = lines.read_bytes(path), lines.file_kind(path)
     if data.startswith(_COMPOUND_FILE):
         raise DrFactError(
@@ -34,7 +40,12 @@ def opened_archive(path: Path) -> Iterator[ZipFile]:
 
 
 def changed(archive: ZipFile, parts: Mapping[str, bytes]) -> bytes:
-    """A copy of the archive, with these parts in place of its own, and its pictures left empty."""
+    """Return the bytes of a copy of an archive, with some parts replaced and pictures emptied.
+
+    Args:
+        archive: The archive to copy.
+        parts: The new content of each part to replace, by its name in the archive.
+    """
     with ZipFile(content := io.BytesIO(), "w") as copy:
         for name in dict.fromkeys(archive.namelist()):
             is_picture = "/media/" in name or name.startswith("Pictures/")
@@ -43,9 +54,11 @@ def changed(archive: ZipFile, parts: Mapping[str, bytes]) -> bytes:
 
 
 def malformed(path: Path, error: Exception) -> DrFactError:
+    """Return the error to raise for a damaged document, quoting the `error` that revealed it."""
     kind = lines.file_kind(path)
     return DrFactError(f"{path}: expected a whole {kind} file ({error}). Save it again.")
 
 
 def parsed_xml(data: bytes) -> Any:
+    """Parse XML without expanding its entities, and return the root element."""
     return etree.fromstring(data, etree.XMLParser(resolve_entities=False, huge_tree=True))

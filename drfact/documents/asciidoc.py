@@ -1,4 +1,4 @@
-"""Blocks of AsciiDoc, read line by line."""
+"""Parse AsciiDoc into blocks, line by line."""
 
 import csv
 import re
@@ -27,7 +27,7 @@ _TERM = re.compile(r"\s*(\S.{0,200}?)(?::{2,4}|;;)(?: +(.*))?$")
 _CELL = re.compile(
     r"(?:(?<!\S)(\d{0,2})(?:\.(\d{1,2}))?([+*]))?(?:(?<![^\s+*])[<^>.adehlms]{1,4})?(?<!\\)\|"
 )
-_MARKUP = [  # Each keeps its last group that matched.
+_MARKUP = [  # Inline markup. Each match is replaced by the last of its groups that matched.
     re.compile(pattern)
     for pattern in (
         r"\[\[[^\[\]]*\]\]|\(\(\([^()]*\)\)\)|\bimage:[^\s\[]+\[[^\[\]]*\]|(?m: \+$)",
@@ -46,17 +46,23 @@ _NOTE, _RAISED = re.compile(r"footnote:[\w-]*\[([^\[\]]*)\]"), re.compile(r"\^([
 
 
 def asciidoc_blocks(path: Path) -> Iterator[Block]:
+    """Parse an AsciiDoc file into blocks, applying its attributes and conditions.
+
+    The files that it includes are not read, and a warning says so.
+    """
     return _Reader(path).blocks()
 
 
 class _Reader:
+    """Parses one file, keeping track of the attributes that it defines."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._values = {"nbsp": " ", "sp": " ", "empty": "", "plus": "+", "vbar": "|"}
         self._lines = self._shown(read_text(path))
 
     def _shown(self, text: str) -> Iterator[Line]:
-        """The lines that the document's conditions let through."""
+        """Yield the numbered lines that the document's conditions, such as `ifdef`, let through."""
         shown, includes = list[bool](), list[int]()
         for number, line in enumerate(_with_headings_marked(text), 1):
             if found := _CONDITION.match(line):
@@ -79,28 +85,33 @@ class _Reader:
         yield 0, ""
 
     def blocks(self) -> Iterator[Block]:
-        """`held` is the block that later lines may still add to, and `term` what it defines."""
-        held, style, term, counts = Block(""), "", "", Counter[str]()
-        more: list[str] = []
-        attached = False  # To the item above, whose list then goes on.
+        """Yield the document's blocks.
+
+        `pending` is the block that later lines may still add to, and `term` is what it defines.
+        """
+        pending, style, term, counts = Block(""), "", "", Counter[str]()
+        continuation: list[str] = []
+        attached = False  # Whether a "+" ties this block to the item above, so its list goes on.
         for number, line in self._lines:
             fence, heading = _VERBATIM.match(line), _HEADING.match(line)
             item, named = _ITEM.match(line), _TERM.match(line)
             attribute, options = _ATTRIBUTE.match(line), re.fullmatch(r"\[(?!\d+\] ).*\]", line)
             silent = not line or _NO_TEXT.match(line) or attribute or options
-            if held.text and not (silent or fence or (held.form != "code" and (item or named))):
-                more.append(line)
+            if pending.text and not (
+                silent or fence or (pending.form != "code" and (item or named))
+            ):
+                continuation.append(line)
                 continue
-            if held.text:
-                text = "\n".join([held.text, *more])
-                text = text if held.form == "code" else self._inline(text)
+            if pending.text:
+                text = "\n".join([pending.text, *continuation])
+                text = text if pending.form == "code" else self._without_markup(text)
                 label = term or next((n.capitalize() for n in _NOTICES if f"[{n}]" in style), "")
                 if "[comment]" not in style:
-                    yield held._replace(text=f"{label}: {text}" if label else text)
+                    yield pending._replace(text=f"{label}: {text}" if label else text)
                 yield from [Block("", level=TERM)] * bool(term)
-                held, more, style, term = Block(""), [], "", ""
+                pending, continuation, style, term = Block(""), [], "", ""
             if fence:
-                yield from self._fenced(fence[1] or fence[2], style)
+                yield from self._fenced_blocks(fence[1] or fence[2], style)
                 style = ""
             elif attribute:
                 self._values.pop(attribute[1].strip("!"), None)
@@ -111,14 +122,18 @@ class _Reader:
             elif heading:
                 counts.clear()
                 yield Block(
-                    self._inline(heading[2].removesuffix(f" {heading[1]}")),
+                    self._without_markup(heading[2].removesuffix(f" {heading[1]}")),
                     line=number,
                     level=TITLE + len(heading[1]),
                 )
             elif item:
                 mark = item[1]
                 counts = Counter(
-                    {own: n for own, n in counts.items() if len(own) <= len(mark) or mark[0] != "."}
+                    {
+                        other: n
+                        for other, n in counts.items()
+                        if len(other) <= len(mark) or mark[0] != "."
+                    }
                 )
                 counts[mark] += 1
                 bullet = (
@@ -129,19 +144,20 @@ class _Reader:
                     else f"{mark} "
                 )
                 bullet = "  " * (len(mark) - 1) * (mark[0] in "*.") + bullet
-                held = Block(item[2], line=number, bullet=bullet)
+                pending = Block(item[2], line=number, bullet=bullet)
             elif named:
-                yield Block(term := self._inline(named[1]), line=number, level=TERM)
-                held = Block(named[2] or "", line=number)
+                yield Block(term := self._without_markup(named[1]), line=number, level=TERM)
+                pending = Block(named[2] or "", line=number)
             elif re.match(r"\.[^\s.]", line):
-                yield Block(f"{self._inline(line[1:]).rstrip(':')}:", line=number)
+                yield Block(f"{self._without_markup(line[1:]).rstrip(':')}:", line=number)
             elif not term and (line[0].isspace() or re.search(r"\[(?:source|literal)", style)):
-                held = Block(line, "code", number)
+                pending = Block(line, "code", number)
             else:
-                held = Block(line.strip(), line=number)
+                pending = Block(line.strip(), line=number)
                 counts = counts if attached else Counter()
 
-    def _fenced(self, fence: str, style: str) -> Iterator[Block]:
+    def _fenced_blocks(self, fence: str, style: str) -> Iterator[Block]:
+        """Read up to the closing `fence`, and yield table rows or code, but no comment."""
         lines: list[Line] = []
         for number, line in self._lines:
             if line == fence:
@@ -155,11 +171,11 @@ class _Reader:
             yield Block("\n".join(line for _, line in lines), "code", lines[0][0])
 
     def _rows(self, lines: list[Line], kind: str, style: str) -> Iterator[Row]:
-        """Cells fill the columns in turn, wherever the lines break."""
+        """Yield a table's rows. Cells fill the columns in turn, wherever the lines break."""
         if kind != "|" or "format=csv" in style:
             for number, line in lines:
-                own: Cells = [*next(csv.reader([line], delimiter=kind.replace("|", ",")), [])]
-                yield from [(number, own)] * bool(line)
+                row_cells: Cells = [*next(csv.reader([line], delimiter=kind.replace("|", ",")), [])]
+                yield from [(number, row_cells)] * bool(line)
             return
         before, *parts = _CELL.split("\n".join(text for _, text in lines))
         cells: list[tuple[int, int, int, str]] = []
@@ -169,31 +185,36 @@ class _Reader:
             number += content.count("\n")
         stated = re.search(r'cols="([^"]*)"|cols=([^,\]]*)', style)
         columns = _column_count(stated[1] or stated[2] or "") if stated else 0
-        columns = columns or sum(wide for at, wide, _, _ in cells if at == first_line)
+        columns = columns or sum(column_span for at, column_span, _, _ in cells if at == first_line)
         require_columns(columns, f"{self._path}:{first_line}")
         rows: list[dict[int, str | None]] = [{}]
         at, start = 0, 0
-        for number, wide, tall, content in cells:
+        for number, column_span, row_span, content in cells:
             start = start or number
             column = next(c for c in range(MAX_COLUMNS + 200) if c not in rows[at])
-            rows += [{} for _ in range(at + tall + 1 - len(rows))]
-            for row in rows[at : at + tall]:
-                row |= dict.fromkeys(range(column, column + wide))
-                row[column] = self._inline(content).replace("\\|", "|")
+            rows += [{} for _ in range(at + row_span + 1 - len(rows))]
+            for row in rows[at : at + row_span]:
+                row |= dict.fromkeys(range(column, column + column_span))
+                row[column] = self._without_markup(content).replace("\\|", "|")
             while at < len(rows) - 1 and len(rows[at]) >= columns:
                 yield start or number, [rows[at][c] for c in sorted(rows[at])]
                 at, start = at + 1, 0
         yield start, list(rows[at].values())
 
     def _filled(self, text: str) -> str:
+        """Replace each reference to an attribute, such as "{version}", with its value."""
         filled = re.sub(r"\{([\w-]+)\}", lambda m: self._values.get(m[1], m[0])[:1000], text)
         return filled if len(filled) <= MAX_LINE else text
 
-    def _inline(self, text: str) -> str:
-        """As it is shown. Code keeps every sign, and a footnote follows in brackets."""
+    def _without_markup(self, text: str) -> str:
+        """Remove inline markup, to leave the text as it is shown.
+
+        Code keeps all of its characters, and a footnote is put in brackets where its mark was.
+        """
         pieces = _CODE.split(text)
         code = (
-            own[1:-1] if own[0] == own[-1] == "+" else self._filled(own) for own in pieces[1::2]
+            piece[1:-1] if piece[0] == piece[-1] == "+" else self._filled(piece)
+            for piece in pieces[1::2]
         )
         text = self._filled("\0".join(pieces[::2]))
         for pattern in _MARKUP:
@@ -205,7 +226,7 @@ class _Reader:
 
 
 def _with_headings_marked(text: str) -> list[str]:
-    """The lines, with "== Title" for a title that is underlined."""
+    """Split the text into lines, and rewrite each underlined heading in the form "== Title"."""
     lines, fence = [line.rstrip() for line in text.split("\n")], ""
     for at, (title, below) in enumerate(pairwise(list(lines))):
         underlined = (
@@ -229,7 +250,7 @@ def _last_group(match: re.Match[str]) -> str:
 
 
 def _column_count(stated: str) -> int:
-    """From "3", "1,2" or "2*,1"."""
+    """Count the columns in a table's `cols` option, such as "3", "1,2" or "2*,1"."""
     if stated.isdecimal():
         return int(stated[:9])
     repeats = (re.match(r"\s*(\d{1,9})\*", part) for part in re.split("[,;]", stated))

@@ -1,14 +1,14 @@
-"""The pieces that every kind of document is read into."""
+"""Define the blocks, such as paragraphs and headings, that every document is parsed into."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 TITLE = 1  # The level of a document's own title. Its first level of headings has 2.
-TERM = 100  # The level of a term that is defined, which is below every heading.
+TERM = 100  # The level of a term in a list of definitions, which ranks below every heading.
 
 
 class Place(NamedTuple):
-    """The page and line of a block's text from the character `start` on."""
+    """The page and line in the file at which a block's text stands, from the offset `start` on."""
 
     start: int
     page: int | None
@@ -16,14 +16,17 @@ class Place(NamedTuple):
 
 
 class Block(NamedTuple):
-    """A paragraph, an item, a row, some code, or a heading.
+    """One piece of a document: a paragraph, a list item, a table row, some code or a heading.
 
     Attributes:
-        form: as a `Passage` has it.
-        level: of a heading. One with no text only ends the headings at and below its level.
-        bullet: what opens an item of a list, such as "- ", or the spaces of its later blocks.
-        places: where its parts stand. Without them, its line breaks are those of its file.
-        metadata: of the whole document, from here on.
+        form: How the text is split into facts. See `Passage`.
+        line, page: Where the block starts in its file, if that is known.
+        level: A heading's level, or 0 for any other block. A heading with no text only closes the
+            open headings at its level and deeper.
+        bullet: What opens a list item, such as "- ", or the indentation of the item's later blocks.
+        places: Where each part of the text stands in the file. If there are none, the text's line
+            breaks are taken to be those of the file.
+        metadata: The document's metadata, which applies from this block on.
     """
 
     text: str
@@ -37,6 +40,9 @@ class Block(NamedTuple):
 
 
 def numbered(blocks: Iterable[Block], page: int | None = None) -> Iterator[Block]:
-    """For a file with no lines: each block's `line` is its number among those with text."""
+    """Number the blocks of a file that has no lines, so that `line` counts blocks from 1.
+
+    Blank blocks are dropped, unless they are headings. Each block is put on the given `page`.
+    """
     for number, block in enumerate((b for b in blocks if b.text.strip() or b.level), 1):
         yield block._replace(page=page, line=number, places=(Place(0, page, number),))

@@ -1,4 +1,4 @@
-"""Which parser reads each kind of document. Each is imported when it is first needed."""
+"""Choose the parser for each kind of document, and import it when it is first needed."""
 
 from collections.abc import Iterator
 from importlib import import_module
@@ -11,6 +11,7 @@ from drfact.text.lines import file_kind, read_lines
 from drfact.text.passages import Fact
 
 PLAIN = (".txt", ".text", "")
+# For each file ending, its parser in this package, as "module.function".
 PARSERS = {
     **dict.fromkeys((".md", ".markdown"), "markdown.markdown_blocks"),
     ".mdx": "markdown.mdx_blocks",
@@ -30,6 +31,15 @@ PARSERS = {
 
 
 def read_document(path: Path, name: str) -> Iterator[Fact]:
+    """Parse a document or a plain text file into facts.
+
+    Args:
+        path: The file to read. Its ending must be in `PLAIN` or `PARSERS`.
+        name: Its name in the index, which becomes the facts' source and the start of their ids.
+
+    Raises:
+        DrFactError: If the parser fails, other than by an `OSError` or a lack of memory.
+    """
     if (kind := file_kind(path)) in PLAIN:
         return document_facts(plain_blocks(read_lines(path)), name, merge=False)
     module, function = PARSERS[kind].split(".")

@@ -1,4 +1,4 @@
-"""From a document's blocks to facts, in passages of a size that a person or a prompt can use."""
+"""Turn a document's blocks into facts, in passages of a size that suits a person or a prompt."""
 
 from bisect import bisect_right
 from collections import Counter
@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from drfact.documents.blocks import TERM, Block
 from drfact.text.passages import Fact, Passage, facts_of
 
-# In characters. A passage ends before the paragraph that would take it past `USUAL`, unless it is
-# still under `LEAST`. A long paragraph, list or table is cut between facts at `MOST`.
+# Passage sizes in characters. A passage ends before a paragraph that would take it past `USUAL`,
+# unless it is still under `LEAST`. A long paragraph, list or table is cut between facts at `MOST`.
 LEAST, USUAL, MOST = 200, 900, 1500
 MAX_HEADING = 200
 
@@ -19,7 +19,12 @@ _MOST_HEADINGS = 8
 
 
 class Paragraph(NamedTuple):
-    """A block's id and facts. Those of one `section` stand under the same headings."""
+    """The facts that one block gives.
+
+    Attributes:
+        id: The block's id, such as "a.md:7".
+        section: A number that is shared by consecutive paragraphs under the same headings.
+    """
 
     id: str
     facts: list[Fact]
@@ -27,7 +32,16 @@ class Paragraph(NamedTuple):
 
 
 def document_facts(blocks: Iterable[Block], name: str, *, merge: bool = True) -> Iterator[Fact]:
-    """Without `merge`, only a lead-in shares its passage, with what it introduces."""
+    """Split a document's blocks into facts, and group those into passages.
+
+    Each fact's title is the path of headings above it. A passage never crosses a heading.
+
+    Args:
+        blocks: The document's blocks, in order.
+        name: The file's name in the index, which becomes the facts' source and starts their ids.
+        merge: Whether neighbouring paragraphs may share a passage. Even if not, a list or a table
+            stays together, and a lead-in stays with what it introduces.
+    """
     for _, section in groupby(_paragraphs(blocks, name), lambda paragraph: paragraph.section):
         passage: list[tuple[Paragraph, Fact]] = []
         for cluster in _clusters(section):
@@ -51,11 +65,12 @@ def _size(entries: list[tuple[Paragraph, Fact]]) -> int:
 
 
 def _introduces(fact: Fact) -> bool:
+    """Return whether a fact is a lead-in, which is one that ends in a colon."""
     return fact.text.endswith((":", "："))
 
 
 def _clusters(paragraphs: Iterable[Paragraph]) -> Iterator[list[tuple[Paragraph, Fact]]]:
-    """What should not be parted: a list, a table, and a lead-in with what it introduces."""
+    """Group the facts that belong together: a list, a table, or a lead-in with what follows it."""
     cluster: list[tuple[Paragraph, Fact]] = []
     for paragraph in paragraphs:
         stands_apart = paragraph.facts[0].gap.startswith("\n\n")
@@ -67,7 +82,11 @@ def _clusters(paragraphs: Iterable[Paragraph]) -> Iterator[list[tuple[Paragraph,
 
 
 def _named(entries: list[tuple[Paragraph, Fact]], name: str) -> Iterator[Fact]:
-    """A passage of one paragraph has its id. Another has the first and the last: a.md:7-20."""
+    """Yield the facts of one passage, each with the passage's id.
+
+    A passage of one paragraph has that paragraph's id. A longer one is named by its first and last
+    paragraphs, as in "a.md:7-20".
+    """
     (opening, first), (closing, last) = entries[0], entries[-1]
     start = opening.id if first.id == opening.facts[0].id else first.id
     end = closing.id if last.id == closing.facts[-1].id else last.id
@@ -77,9 +96,10 @@ def _named(entries: list[tuple[Paragraph, Fact]], name: str) -> Iterator[Fact]:
 
 
 def _paragraphs(blocks: Iterable[Block], name: str) -> Iterator[Paragraph]:
+    """Split each block that has text into facts, and give it an id from its place in the file."""
     places: Counter[str] = Counter()
     metadata: dict[str, Any] = {}
-    listed = False
+    in_list = False
     for block, title, section in _under_headings(blocks):
         metadata = block.metadata or metadata
         if not block.text.strip():
@@ -90,56 +110,61 @@ def _paragraphs(blocks: Iterable[Block], name: str) -> Iterator[Paragraph]:
             place = f"{place}.{places[place]}".lstrip(".")
         details = name, metadata, title, block.page, block.line, block.form
         facts = facts_of(Passage(f"{name}:{place}", block.text, *details))
-        facts = list(_placed(facts, block)) if block.places else facts
-        # The lines of a block stay in line with each other.
+        facts = list(_with_places(facts, block)) if block.places else facts
+        # A block of several lines is not indented, as that would shift only its first line.
         bullet = block.bullet * bool(block.bullet.strip() or "\n" not in block.text)
-        follows_list, listed = listed, bool(block.bullet) or block.form == "row"
-        breaks = "\n" if listed and follows_list else "\n\n"
+        follows_list, in_list = in_list, bool(block.bullet) or block.form == "row"
+        breaks = "\n" if in_list and follows_list else "\n\n"
         gap = breaks + bullet + facts[0].gap.rpartition("\n")[2]
         facts[0] = replace(facts[0], gap=gap)
         yield Paragraph(f"{name}:{place}", facts, section)
 
 
-def _placed(facts: list[Fact], block: Block) -> Iterator[Fact]:
-    at = 0
+def _with_places(facts: list[Fact], block: Block) -> Iterator[Fact]:
+    """Give each fact the page and line at which it starts, from the block's `places`."""
+    offset = 0
     for fact in facts:
-        at += len(fact.gap)
-        found = bisect_right(block.places, at, key=lambda place: place.start)
+        offset += len(fact.gap)
+        found = bisect_right(block.places, offset, key=lambda place: place.start)
         _, page, line = block.places[max(found - 1, 0)]
         yield (
             fact if (page, line) == (fact.page, fact.line) else replace(fact, page=page, line=line)
         )
-        at += len(fact.text)
+        offset += len(fact.text)
 
 
 def _under_headings(blocks: Iterable[Block]) -> Iterator[tuple[Block, str, int]]:
-    """Each block with its title and section. A heading over nothing is a block of its own."""
-    path: list[Block] = []
-    title, section, bare = "", 0, False
+    """Yield each block with its title and the number of its section.
+
+    A heading with nothing under it is yielded as a block itself, so that its text is not lost.
+    """
+    open_headings: list[Block] = []
+    title, section, heading_is_empty = "", 0, False
     for block in (*blocks, Block("", level=-1)):
         words = " ".join(block.text.split()) if block.level else ""
         if not block.level or block.metadata:
             yield block._replace(text="") if block.level else block, title, section
-            bare &= bool(block.level) or not block.text.strip()
+            heading_is_empty &= bool(block.level) or not block.text.strip()
         if not block.level:
             continue
-        if bare and path[-1].level >= block.level:
-            yield path[-1], _title(path[:-1]), section
-            bare = False
-        if not words and block.level >= TERM and all(h.level < block.level for h in path):
+        if heading_is_empty and open_headings[-1].level >= block.level:
+            yield open_headings[-1], _title(open_headings[:-1]), section
+            heading_is_empty = False
+        if not words and block.level >= TERM and all(h.level < block.level for h in open_headings):
             continue
-        path = [heading for heading in path if heading.level < block.level]
+        open_headings = [heading for heading in open_headings if heading.level < block.level]
         section += 1
-        if len(words) > MAX_HEADING and block.level < TERM:  # Prose in a heading's type.
-            yield block, _title(path), section
-            bare = False
+        if len(words) > MAX_HEADING and block.level < TERM:  # Prose that is styled as a heading.
+            yield block, _title(open_headings), section
+            heading_is_empty = False
         elif words:
-            path.append(block._replace(text=words))
-            bare = True
-        title = _title(path)
+            open_headings.append(block._replace(text=words))
+            heading_is_empty = True
+        title = _title(open_headings)
 
 
 def _title(path: list[Block]) -> str:
+    """Join headings into a title, such as "Offices: Norway". Of too many, the middle ones go."""
     headings = [heading.text[:MAX_HEADING].rstrip(": ") for heading in path]
     kept = dict.fromkeys((*headings[:1], *headings[1 - _MOST_HEADINGS :]))
     return ": ".join(filter(None, kept))

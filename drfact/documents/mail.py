@@ -1,4 +1,4 @@
-"""Blocks of an e-mail. Its subject is its title, and its main headers are also its metadata."""
+"""Parse an e-mail into blocks."""
 
 import email
 import email.policy
@@ -21,6 +21,14 @@ _HEADERS = ("From", "To", "Cc", "Date")
 
 
 def mail_blocks(path: Path) -> Iterator[Block]:
+    """Yield the blocks of an .eml file: its subject as the title, its main headers, and its body.
+
+    The subject and those headers are also its metadata. Attachments are not read, and a warning
+    names them.
+
+    Raises:
+        DrFactError: If the message is encrypted.
+    """
     data = read_bytes(path).removeprefix(b"\xef\xbb\xbf").lstrip()
     message = email.message_from_bytes(data, policy=email.policy.default)
     if message.get_content_subtype() in ("encrypted", "pkcs7-mime", "x-pkcs7-mime"):
@@ -37,10 +45,10 @@ def mail_blocks(path: Path) -> Iterator[Block]:
 
 
 def _body(part: Any, path: Path, attached: list[str]) -> Iterator[Block]:
-    """All that a mail program shows. The names of the other parts are added to `attached`."""
+    """Yield the blocks that a mail program shows, and add other parts' names to `attached`."""
     if part.is_multipart():
         parts = part.get_payload()
-        if part.get_content_subtype() == "alternative":  # The last is the richest.
+        if part.get_content_subtype() == "alternative":  # The last version is the richest.
             shown = [p for p in parts if p.is_multipart() or p.get_content_subtype() == "html"]
             parts = (shown or parts)[-1:]
         for inner in parts:

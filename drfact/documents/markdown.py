@@ -1,4 +1,4 @@
-"""Blocks of Markdown and MDX, by way of their HTML."""
+"""Parse Markdown and MDX into blocks, by rendering them as HTML first."""
 
 import html
 import re
@@ -25,8 +25,8 @@ _FRONT_MATTER = re.compile(
 _FIELD = re.compile(r"(?m)^[\"']?[\w .-]+[\"']?\s*[:=]")
 _TAG = re.compile(r"<(/?)([A-Za-z][\w.-]*)")
 _RAW = re.compile(rf"(?i)<({'|'.join(RAW_TAGS)})(?=[\s>])")
-# Tags that are markup even with no attribute, and no partner in their paragraph.
-_LONE = frozenset("br hr wbr p div li ul ol details".split())
+# These tags count as markup even with no attribute and no matching tag in their paragraph.
+_STANDALONE_TAGS = frozenset("br hr wbr p div li ul ol details".split())
 _BRACES = r"\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+\}"
 _COMPONENT = re.compile(rf"""(?s)</?(?:[A-Z][\w.]*(?:"[^"]*+"|{_BRACES}|[^<>{{"])*+)?>""")
 _CAPTION = re.compile(r'\b(?:title|label|name|path)="([^"]*)"')
@@ -35,7 +35,7 @@ _ANCHOR = re.compile(r"\{:?\s*#[^{}]*\}\s*$")
 _CALLOUT = re.compile(
     r"^(?::{3,} ?\{?([A-Za-z][\w-]*)\}?|\[!([A-Za-z]+)\][+-]?|:{3,}$)(?:\[(.*)\])?"
 )
-# In MDX: code that is passed over as a whole, or else a comment, an import or an export.
+# In MDX, this matches comments and exports, to remove them, and code, to leave it untouched.
 _NO_PROSE = re.compile(
     r"(?ms)^ *(`{3,})mdx-code-block$(.*?)^ *\1$|(^ *(`{3,}|~{3,}).*?^ *\4|`[^`\n]+`)"
     r"|\{/\*.{0,20000}?\*/\}|<!--.{0,20000}?-->|^export [^\n]*[{(\[]$.{0,20000}?^[})\]][^\n]*"
@@ -44,6 +44,13 @@ _TAB = re.compile(r'(?m)^( *)===\+? (".*")$')
 
 
 def markdown_blocks(path: Path, *, mdx: bool = False) -> Iterator[Block]:
+    """Yield the blocks of a Markdown file, or with `mdx` of an MDX file.
+
+    Front matter in YAML or TOML becomes the document's metadata, and its `title` the title.
+
+    Raises:
+        DrFactError: If the front matter is malformed or too large, or the nesting is too deep.
+    """
     text = read_text(path)
     if (found := _FRONT_MATTER.match(text)) and _FIELD.search(found[2]):
         metadata = dict(_fields(_front_matter(found[2], found[1] == "+++", path), path))
@@ -54,10 +61,18 @@ def markdown_blocks(path: Path, *, mdx: bool = False) -> Iterator[Block]:
 
 
 def mdx_blocks(path: Path) -> Iterator[Block]:
+    """Return the blocks of an MDX file, which is Markdown with JSX components."""
     return markdown_blocks(path, mdx=True)
 
 
 def markdown_text_blocks(text: str, path: Path, *, mdx: bool = False) -> list[Block]:
+    """Parse Markdown text that has no front matter, such as a notebook's cell, into blocks.
+
+    Args:
+        text: The Markdown to parse.
+        path: The file that it came from, for error messages.
+        mdx: Whether the text is MDX.
+    """
     parser, text = _parser(mdx), _NO_PROSE.sub(_prose_of, text) if mdx else text
     tokens = parser.parse(_TAB.sub(r"\1!!! tab \2", text))
     for at, token in enumerate(tokens):
@@ -65,14 +80,14 @@ def markdown_text_blocks(text: str, path: Path, *, mdx: bool = False) -> list[Bl
             raise DrFactError(f"{path}: expected lists and quotes under {MAX_DEPTH // 2} levels.")
         if token.type == "html_block" and token.map:
             token.content = (
-                f'<span {LINE}="{token.map[0] + 1}"></span>{_with_raw_tags_closed(token.content)}'
+                f'<span {LINE}="{token.map[0] + 1}"></span>{_unclosed_tags_escaped(token.content)}'
             )
         elif token.type == "inline":
-            _tidy(token, tokens[at - 1].type, mdx)
+            _tidy_inline(token, tokens[at - 1].type, mdx)
         elif token.type.startswith("footnote_reference"):
             token.tag = "div"
         elif token.map:
-            token.hidden = False  # A tight list's paragraphs, which have the lines.
+            token.hidden = False  # Render a tight list's paragraphs too, for their line numbers.
             token.attrSet(LINE, token.map[0] + 1 + (token.type == "fence"))
     root = parsed_html(parser.renderer.render(tokens, parser.options, {}), path)
     for element in root.xpath("//*[@hidden or @style or @class]"):
@@ -82,7 +97,7 @@ def markdown_text_blocks(text: str, path: Path, *, mdx: bool = False) -> list[Bl
 
 
 def _prose_of(found: re.Match[str]) -> str:
-    """With as many lines as it had."""
+    """Replace a match of `_NO_PROSE` by what is kept of it, with the same number of lines."""
     if found[2] is not None:
         return _NO_PROSE.sub(_prose_of, found[2])
     return found[3] or "\n" * found[0].count("\n")
@@ -90,7 +105,7 @@ def _prose_of(found: re.Match[str]) -> str:
 
 @cache
 def _parser(mdx: bool) -> MarkdownIt:
-    # At its usual limit, it would drop the text of a list that is ten levels deep.
+    # With its default `maxNesting`, the parser would drop the text of a list ten levels deep.
     parser = MarkdownIt("commonmark", {"maxNesting": MAX_DEPTH}).use(admon_plugin)
     parser.use(footnote_plugin, inline=False, move_to_end=False, always_match_refs=False)
     parser.use(deflist_plugin).enable(["table", "strikethrough"])
@@ -102,7 +117,11 @@ def _parser(mdx: bool) -> MarkdownIt:
 
 
 def _closed_html_block(state: Any, first: int, end: int, silent: bool) -> bool:
-    """A line that opens with a bare <script> is prose. CommonMark would give it the whole file."""
+    """Parse an HTML block, but treat a line that opens with an unclosed <script> as prose.
+
+    The same goes for the other `RAW_TAGS`. CommonMark would let such a tag swallow the rest of the
+    file.
+    """
     start = state.bMarks[first] + state.tShift[first]
     if raw := _RAW.match(state.src, start):
         closing = re.compile(rf"(?i)(?<!`)</{raw[1]}|\n *```|\n\n(?:#|<{raw[1]})").search(
@@ -113,14 +132,15 @@ def _closed_html_block(state: Any, first: int, end: int, silent: bool) -> bool:
     return html_block(state, first, end, silent)
 
 
-def _with_raw_tags_closed(text: str) -> str:
+def _unclosed_tags_escaped(text: str) -> str:
+    """Escape each of the `RAW_TAGS` that is never closed, so it cannot swallow what follows."""
     lower = text.lower()
     last = {tag: lower.rfind(f"</{tag}") for tag in RAW_TAGS}
     return _RAW.sub(lambda m: m[0] if last[m[1].lower()] > m.start() else html.escape(m[0]), text)
 
 
 def _component(state: Any, silent: bool) -> bool:
-    """Of MDX's tags, only a title, a label or a name is shown."""
+    """Parse the tag of an MDX component, keeping only its title, label, name or path."""
     if not (found := _COMPONENT.match(state.src, state.pos, state.posMax)):
         return False
     if not silent:
@@ -131,8 +151,12 @@ def _component(state: Any, silent: bool) -> bool:
     return True
 
 
-def _tidy(inline: Any, opening: str, mdx: bool) -> None:
-    """A tag that prose only speaks of, such as <title> or List<String>, stays text."""
+def _tidy_inline(inline: Any, opening: str, mdx: bool) -> None:
+    """Tidy a run of inline tokens in place, before it is rendered.
+
+    A tag that the prose only talks about, such as <title> or List<String>, stays text. Callout
+    marks become labels, and headings' anchors and MDX's imports and exports are removed.
+    """
     children = inline.children or []
     if mdx and re.match(
         r"import [\w{*'\"].*['\"{]|export (?:const|default|function)", inline.content
@@ -144,7 +168,7 @@ def _tidy(inline: Any, opening: str, mdx: bool) -> None:
         name = found[2].lower()
         paired = {("", name), ("/", name)} <= sides or child.content.endswith("/>")
         alone = (
-            name in _LONE
+            name in _STANDALONE_TAGS
             or ("=" in child.content and name not in RAW_TAGS)
             or child.content == "</a>"
         )
@@ -160,7 +184,7 @@ def _tidy(inline: Any, opening: str, mdx: bool) -> None:
 
 
 def _label_of(callout: re.Match[str]) -> str:
-    """Its kind, and its title if that is in brackets, as in "Danger: Hot."."""
+    """Write a callout's kind, and its title if that is in brackets, as in "Danger: Hot."."""
     kind = callout[1] or callout[2]
     return f"{kind.capitalize()}:{f' {callout[3]}.' if callout[3] else ''}" if kind else ""
 
@@ -182,10 +206,13 @@ def _front_matter(text: str, is_toml: bool, path: Path) -> dict[str, Any]:
 
 
 def _fields(fields: dict[str, Any], path: Path) -> Iterator[tuple[str, Any]]:
-    """Values and lists of values, as text. Those of a nested table are named as params.draft."""
-    size, left = 0, list(fields.items())[::-1]
-    while left:
-        name, value = left.pop()
+    """Flatten front matter into names with their values, as text or lists of text.
+
+    A field of a nested table gets a dotted name, such as "params.draft".
+    """
+    size, waiting = 0, list(fields.items())[::-1]
+    while waiting:
+        name, value = waiting.pop()
         parts = value if isinstance(value, list) else [value]
         size += len(name) + sum(len(part) if isinstance(part, str) else 1 for part in parts)
         if size > MAX_LINE:  # YAML's aliases can make far more than the file holds.
@@ -193,7 +220,7 @@ def _fields(fields: dict[str, Any], path: Path) -> Iterator[tuple[str, Any]]:
                 f"{path}:2: expected at most {MAX_LINE:,} characters of front matter."
             )
         if isinstance(value, dict):
-            left += [(f"{name}.{inner}", own) for inner, own in value.items()][::-1]
+            waiting += [(f"{name}.{inner}", nested) for inner, nested in value.items()][::-1]
         elif not any(isinstance(part, dict | list) for part in parts):
             texts = [str(part).lower() if isinstance(part, bool) else str(part) for part in parts]
             yield name, texts if isinstance(value, list) else texts[0]

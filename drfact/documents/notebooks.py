@@ -1,4 +1,4 @@
-"""Blocks of a Jupyter notebook. A block's `page` is its cell."""
+"""Parse a Jupyter notebook into blocks."""
 
 import json
 import re
@@ -13,10 +13,17 @@ from drfact.errors import DrFactError
 from drfact.text.lines import parse_json, read_text
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
-_STAND_IN = re.compile(r"\s*\[?<[^\n]*>\]?\s*")  # As in <Figure size 640x480>.
+_STAND_IN = re.compile(r"\s*\[?<[^\n]*>\]?\s*")  # A placeholder, such as <Figure size 640x480>.
 
 
 def notebook_blocks(path: Path) -> Iterator[Block]:
+    """Yield the blocks of a notebook's cells, and of their outputs that are text or tables.
+
+    A block's `page` is the number of its cell.
+
+    Raises:
+        DrFactError: If the file is not a notebook of format 4.
+    """
     try:
         notebook = parse_json(read_text(path), path)
     except json.JSONDecodeError as error:

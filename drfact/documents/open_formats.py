@@ -1,7 +1,8 @@
-"""Blocks of spreadsheets, OpenDocument files and RTF, from anydoc's model of a document.
+"""Parse spreadsheets, OpenDocument files and RTF into blocks, using anydoc.
 
-That model has italics but no raised text, and 10³ would come out as 103. So each file is first
-changed to have italics just where it had raised text.
+anydoc's model of a document has italics but no superscripts, so 10³ would come out as 103. To avoid
+that, an OpenDocument text or presentation, or an RTF file, is first rewritten to have italics
+exactly where it had superscripts.
 """
 
 import re
@@ -21,7 +22,7 @@ from drfact.text.delimited import require_columns
 from drfact.text.lines import file_kind, read_bytes
 
 _ITALIC, _RAISED = b'fo:font-style="italic"', rb'style:text-position="(?:super|[1-9])[^"]*"'
-# Hidden and deleted text is struck out, and so left out.
+# Hidden and deleted text is rewritten as struck-out text, which is then left out.
 _STRUCK = b'style:text-line-through-style="solid"'
 _UNCALCULATED = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
 _RTF_WORDS = {
@@ -35,11 +36,13 @@ _RTF_WORD = re.compile(rb"\\(?:\\|(i|super|nosupersub|v|deleted)(?![a-z]))")
 
 
 def rtf_blocks(path: Path) -> Iterator[Block]:
+    """Return the blocks of an RTF file, without its hidden and deleted text."""
     data = _RTF_WORD.sub(lambda m: b"\\" + _RTF_WORDS.get(m[1], b"\\"), read_bytes(path))
     return numbered(_Document(data, "rtf", path).blocks())
 
 
 def open_document_blocks(path: Path) -> Iterator[Block]:
+    """Return the blocks of an OpenDocument text or presentation, without its hidden text."""
     with opened_archive(path) as archive:
         names = (name for name in archive.namelist() if name in ("content.xml", "styles.xml"))
         upright = {n: re.sub(rb'fo:font-style="[^"]*"', b"", archive.read(n)) for n in names}
@@ -49,7 +52,11 @@ def open_document_blocks(path: Path) -> Iterator[Block]:
 
 
 def sheet_blocks(path: Path) -> Iterator[Block]:
-    """The values as they are shown, under their sheets' names. Hidden ones are left out."""
+    """Return the rows of a spreadsheet as blocks, under the names of their sheets.
+
+    Values are read as they are shown, and hidden ones are left out. A warning is logged if a
+    formula has no saved value.
+    """
     kind = "ods" if file_kind(path) == ".ods" else "xlsx"
     document = _Document(data := read_bytes(path), kind, path, italics_are_raised=False)
     if data.startswith(b"PK"):
@@ -61,6 +68,8 @@ def sheet_blocks(path: Path) -> Iterator[Block]:
 
 
 class _Document:
+    """A file as anydoc has parsed it, which can be turned into blocks."""
+
     def __init__(self, data: bytes, kind: Any, path: Path, italics_are_raised: bool = True) -> None:
         self._path, self._italics_are_raised = path, italics_are_raised
         try:
@@ -73,6 +82,7 @@ class _Document:
             raise malformed(path, error) from None
 
     def blocks(self) -> Iterator[Block]:
+        """Yield the blocks of the body, and then those of the notes, outside the last heading."""
         yield from self._blocks(self._document.blocks)
         for note in self._document.notes:
             yield Block("", level=TITLE + 1)

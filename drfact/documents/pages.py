@@ -1,4 +1,4 @@
-"""Blocks of web pages and EPUB books, without what is hidden or only surrounds the content."""
+"""Parse web pages and EPUB books into blocks, without hidden text, menus, footers and the like."""
 
 import posixpath
 import re
@@ -16,11 +16,12 @@ from drfact.documents.html import RAW_TAGS, is_hidden, parsed_html, tree_blocks
 from drfact.errors import DrFactError
 from drfact.text.lines import encoding_of, read_bytes, require_text
 
-_ROLES = frozenset(
+_SURROUNDING_ROLES = frozenset(
     "navigation banner contentinfo complementary dialog alertdialog search menu menubar".split()
 )
-# Classes and ids. A restaurant's page has a "menu" too, so those count only if most is links.
-_AROUND = re.compile(
+# The classes and ids of what surrounds a page's content. Those in `_MENU` count only if most of the
+# element's text is links, since a restaurant's page has a "menu" too.
+_SURROUNDING_NAMES = re.compile(
     r"(?:(?:site|page|global|main|left|right|sphinx)[-_]?)?(?:footer|sidebar)"
     r"|(?!has|with).{0,40}(?:cookies?|consent|gdpr)[-_]?(?:banner|notice|consent|bar|popup|modal|dialog).*"
 )
@@ -32,6 +33,7 @@ _PACKAGE = ".//{*}rootfile[@media-type='application/oebps-package+xml']"
 
 
 def page_blocks(path: Path) -> Iterator[Block]:
+    """Yield the blocks of an HTML page. If it has no `h1`, its `title` is the top heading."""
     root = _page(read_bytes(path), path)
     if root.find(".//h1") is None:
         yield Block(root.findtext(".//title") or "", line=1, level=TITLE)
@@ -39,7 +41,13 @@ def page_blocks(path: Path) -> Iterator[Block]:
 
 
 def book_blocks(path: Path) -> Iterator[Block]:
-    """An EPUB's files in their reading order, which number its `page`s."""
+    """Yield the blocks of an EPUB book, in reading order.
+
+    A block's `page` is the position of its file, usually a chapter, in that order.
+
+    Raises:
+        DrFactError: If the book is protected or damaged.
+    """
     with opened_archive(path) as book:
         name = parsed_xml(book.read("META-INF/container.xml")).find(_PACKAGE).get("full-path")
         package = parsed_xml(book.read(name))
@@ -56,14 +64,15 @@ def book_blocks(path: Path) -> Iterator[Block]:
 
 
 def _page(data: bytes, path: Path) -> Any:
+    """Parse a page, and turn what should not be read into `template` elements to be skipped."""
     stated = read_bom(data)[0] or html_body_declared_encoding(data)
     # Many a page that declares UTF-8 was saved otherwise, and real UTF-8 is always recognised.
     known = stated if stated != "utf-8" else None
     text = data.decode(known or encoding_of(data, path), "replace").removeprefix("\ufeff")
     require_text(text, str(path))
     root = parsed_html(text, path)
-    # A question's button names the panel that it opens, whose answer is part of the page.
-    opened = {name for names in root.xpath("//@aria-controls") for name in names.split()}
+    # A hidden panel that a button unfolds, such as the answer in a FAQ, is part of the content.
+    panel_ids = {name for names in root.xpath("//@aria-controls") for name in names.split()}
     content = root.xpath("//main | //article | //*[@role='main'] | //h1")
     holders = {parent for element in content for parent in (element, *element.iterancestors())}
     inside = {
@@ -71,35 +80,35 @@ def _page(data: bytes, path: Path) -> Any:
         for element in content
         for inner in element.iterdescendants("aside", "footer", "header", "div")
     }
-    letters, linked = Counter[Any](), Counter[Any]()
+    letters, link_letters = Counter[Any](), Counter[Any]()
     for element in reversed(elements := list(root.iter("*"))):
         letters[element] += len((element.text or "").strip()) * (element.tag not in RAW_TAGS)
         letters[parent := element.getparent()] += letters[element] + len(
             (element.tail or "").strip()
         )
-        linked[parent] += letters[element] if element.tag == "a" else linked[element]
+        link_letters[parent] += letters[element] if element.tag == "a" else link_letters[element]
     for element in elements:
         if element.tag in ("html", "body") or element in holders:
             continue
-        folded = element.get("id") in opened or element.get("role") == "tabpanel"
-        mostly_links = 2 * linked[element] > letters[element]
-        is_all = not content and not mostly_links and letters[element] > 0.8 * letters[root]
-        around = not is_all and _surrounds(element, element in inside, mostly_links)
-        if around or (is_hidden(element) and not folded):
+        folded = element.get("id") in panel_ids or element.get("role") == "tabpanel"
+        mostly_links = 2 * link_letters[element] > letters[element]
+        is_whole_page = not content and not mostly_links and letters[element] > 0.8 * letters[root]
+        is_surrounding = not is_whole_page and _surrounds(element, element in inside, mostly_links)
+        if is_surrounding or (is_hidden(element) and not folded):
             element.tag = "template"
     return root
 
 
 def _surrounds(element: Any, in_content: bool, mostly_links: bool) -> bool:
-    """Whether this is a menu, a sidebar, a banner or the like."""
+    """Return whether an element is a menu, a sidebar, a banner or the like."""
     tag, role = element.tag, element.get("role", "")
     names = f"{element.get('class', '')} {element.get('id', '')}".lower().split()
-    if tag in ("nav", "dialog") or role in _ROLES:
+    if tag in ("nav", "dialog") or role in _SURROUNDING_ROLES:
         return True
     if tag in ("footer", "aside") and not in_content:
         return element.getparent().tag != "blockquote" and not _NOTE.search(f"{names} {role}")
     if tag not in ("div", "ul", "ol", "header", "table", "p"):
         return False
-    if not in_content and any(map(_AROUND.fullmatch, names)):
+    if not in_content and any(map(_SURROUNDING_NAMES.fullmatch, names)):
         return True
     return mostly_links and (tag == "header" or any(map(_MENU.search, names)))

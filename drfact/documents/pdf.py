@@ -1,4 +1,4 @@
-"""Blocks of a PDF, from LiteParse's layout."""
+"""Parse a PDF into blocks, using the layout that LiteParse finds."""
 
 import html
 import re
@@ -20,32 +20,40 @@ from drfact.errors import DrFactError
 from drfact.text.lines import read_bytes
 from drfact.text.words import FUNCTION_WORDS, english_table
 
-_MARGIN = 0.15  # Of a page's height, at the top and at the bottom.
+_MARGIN = 0.15  # The share of a page's height, at top and bottom, where headers and footers lie.
 _STYLE = re.compile(r"\\([\\*_`\[\]<>#|~])|</?(?:u|sub)>|\*+|~~")
 _PRINTED = re.compile(r"[^\s\x00-\x1f]")
 _RAISED = re.compile(r"<sup>(.*?)</sup>")
 _PAGE_NUMBER = re.compile(r"(?i)[ -]{0,3}(?:page \d{1,5}(?: ?(?:of|/) ?\d{1,5})?)[ -]{0,3}")
-_BROKEN, _WORD = re.compile(r"([^\W\d_]+)[-\x02]$"), re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)*")
+_BROKEN_WORD, _WORD = re.compile(r"([^\W\d_]+)[-\x02]$"), re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)*")
 
 
 def pdf_blocks(path: Path) -> Iterator[Block]:
+    """Yield the blocks of a PDF, without its running headers and footers.
+
+    A sentence that continues in the next column or on the next page is joined up. A warning is
+    logged if some pages have no text.
+
+    Raises:
+        DrFactError: If the file is not a PDF, is locked, or has no text at all, as when scanned.
+    """
     pages = _parsed(path)
     blank = [page.page_num for page in pages if not any(i.text.strip() for i in page.text_items)]
     if len(blank) == len(pages):
         raise DrFactError(f"{path} has no text, as when it is scanned. Run OCR on it first.")
     if blank:
         log.warning("%s has no text on %d page(s), such as page %d.", path, len(blank), blank[0])
-    layout, held = _Layout(pages), None
+    layout, pending = _Layout(pages), None
     for page in pages:
         for at, block in enumerate(b for b in layout.blocks(page) if _PRINTED.search(b.text)):
-            if held and _goes_on(held, block, new_page=not at):
-                later = Place(len(held.text) + 1, block.page, None)
-                places = (*(held.places or [Place(0, held.page, None)]), later)
-                held = held._replace(text=f"{held.text} {block.text}", places=places)
+            if pending and _goes_on(pending, block, new_page=not at):
+                later = Place(len(pending.text) + 1, block.page, None)
+                places = (*(pending.places or [Place(0, pending.page, None)]), later)
+                pending = pending._replace(text=f"{pending.text} {block.text}", places=places)
             else:
-                yield from [held] if held else ()
-                held = block
-    yield from [held] if held else ()
+                yield from [pending] if pending else ()
+                pending = block
+    yield from [pending] if pending else ()
     yield from (Block("", level=TITLE), *layout.notices.values())
 
 
@@ -72,7 +80,10 @@ def _parsed(path: Path) -> list[Any]:
 
 
 def _goes_on(block: Block, following: Block, *, new_page: bool) -> bool:
-    """Whether one sentence, or one heading, was cut at the end of a line, a column or a page."""
+    """Return whether `following` continues a sentence or a heading that `block` left unfinished.
+
+    That happens at the end of a line, a column or a page.
+    """
     if block.form != "lines" or following.form != "lines" or following.bullet:
         return False
     if block.level != following.level or ENDS.search(end := block.text[-40:]):
@@ -83,10 +94,11 @@ def _goes_on(block: Block, following: Block, *, new_page: bool) -> bool:
 
 
 class _Layout:
-    """What the whole document tells: its running headers, and how it spells its words.
+    """Reads each page with what the whole document shows: its running headers and its spellings.
 
     Attributes:
-        notices: one copy of each running line that is a sentence or long, since it may be a term.
+        notices: One copy of each running header or footer that is a sentence or is long. These are
+            kept because they may state something, such as terms and conditions.
     """
 
     def __init__(self, pages: list[Any]) -> None:
@@ -95,18 +107,21 @@ class _Layout:
             for page in pages
             for key in {key for item in page.text_items for key in _margin_keys(item, page)}
         )
-        self._least, self._heading = 2 if len(pages) <= 4 else 3, ""
+        self._least_repeats, self._heading = 2 if len(pages) <= 4 else 3, ""
         self.notices: dict[str, Block] = {}
-        self._header: Cells = []  # Of the table with which the text so far ends.
+        self._header: Cells = []  # The header of the table that the text so far ends in, if any.
         text = " ".join(item.text for page in pages for item in page.text_items)
         self._words = set(_WORD.findall(text.lower()))
 
-    def _running(self, page: Any) -> set[int]:
-        """The items in the margins that recur or count the pages, and stand clear of the rest."""
+    def _running_items(self, page: Any) -> set[int]:
+        """Return the positions of a page's running headers and footers among its text items.
+
+        They lie in the margins, and either are page numbers, or recur and stand clear of the body.
+        """
         items, marked = page.text_items, set()
         for at, item in enumerate(items):
             keys = _margin_keys(item, page)
-            recurs = any(self._recurring[key] >= self._least for key in keys)
+            recurs = any(self._recurring[key] >= self._least_repeats for key in keys)
             if recurs or (keys and _PAGE_NUMBER.fullmatch(item.text)):
                 marked.add(at)
         body = [item for at, item in enumerate(items) if at not in marked and item.text.strip()]
@@ -119,37 +134,47 @@ class _Layout:
         }
 
     def blocks(self, page: Any) -> Iterator[Block]:
-        items, running, used = page.text_items, self._running(page), set[int]()
+        """Yield a page's blocks, without running headers and footers. Pages must come in order."""
+        items, running, used = page.text_items, self._running_items(page), set[int]()
         for text in (items[at].text.strip() for at in sorted(running)):
             if len(text.split()) > (4 if text.endswith(".") else 9):
                 self.notices.setdefault(text, Block(text, page=page.page_num))
-        opens = True
+        is_first_block = True
         for found in page.blocks or ():
-            used.update(own := found.text_item_indices)
+            used.update(item_indices := found.text_item_indices)
             is_new_heading = found.kind == "heading" and found.text != self._heading
-            if running.issuperset(own) and not is_new_heading:
+            if running.issuperset(item_indices) and not is_new_heading:
                 continue
-            if found.kind == "heading" and running.issuperset(own):
+            if found.kind == "heading" and running.issuperset(item_indices):
                 self._heading = found.text
-            edges = [items[at].text.strip() for at in own if at in running and not is_new_heading]
-            self._header, opens = self._header if opens else [], False
-            for block in self._converted(found, [items[at] for at in own]):
+            edges = [
+                items[at].text.strip()
+                for at in item_indices
+                if at in running and not is_new_heading
+            ]
+            self._header, is_first_block = self._header if is_first_block else [], False
+            for block in self._converted(found, [items[at] for at in item_indices]):
                 text = block.text
                 for edge in edges if block.form == "lines" else ():
                     text = text.removeprefix(edge).removesuffix(edge).strip()
                 yield block._replace(text=text, page=page.page_num)
-        for at, item in enumerate(items):  # Those that have no place in the layout.
+        for at, item in enumerate(items):  # Add the items that are in none of the layout's blocks.
             if at not in used and at not in running:
                 yield Block(item.text.strip(), page=page.page_num)
 
     def _converted(self, found: Any, items: list[Any]) -> Iterator[Block]:
+        """Convert one of LiteParse's blocks, which is made of these text items, into ours."""
         above, self._header = self._header, []
         if found.rows:
             rows: list[Cells] = [
-                [own for c in row for own in (_plain(c.text), *[None] * ((c.colspan or 1) - 1))]
+                [
+                    cell_text
+                    for cell in row
+                    for cell_text in (_plain(cell.text), *[None] * ((cell.colspan or 1) - 1))
+                ]
                 for row in ([found.header, *found.rows] if found.header else found.rows)
             ]
-            if len(above) == len(rows[0]) and above != rows[0]:  # It began on the page before.
+            if len(above) == len(rows[0]) and above != rows[0]:  # The table began a page earlier.
                 rows.insert(0, above)
             self._header = rows[0]
             yield from table_blocks((None, row) for row in rows)
@@ -164,14 +189,15 @@ class _Layout:
             yield Block(text, level=level, bullet=bullet)
 
     def _with_hyphens(self, text: str, items: list[Any]) -> str:
-        """Put back those at a line's end that belong to the word, as in X-ray."""
+        """Put back the hyphens at line ends that are part of a word, as in "X-ray"."""
         for line, following in pairwise(items):
-            head, tail = _BROKEN.search(line.text[-60:].rstrip()), _WORD.match(following.text)
+            head, tail = _BROKEN_WORD.search(line.text[-60:].rstrip()), _WORD.match(following.text)
             if head and tail and self._is_compound(head[1].lower(), tail[0].lower()):
                 text = re.sub(rf"\b{head[1]}{tail[0]}\b", f"{head[1]}-{tail[0]}", text, count=1)
         return text
 
     def _is_compound(self, head: str, tail: str) -> bool:
+        """Return whether a word that was broken over two lines has a hyphen of its own."""
         if f"{head}-{tail}" in self._words or len(head) == 1:
             return True
         known = _dictionary()
@@ -181,7 +207,7 @@ class _Layout:
 
 
 def _with_breaks(text: str, items: list[Any]) -> str:
-    """End the sentence at a line that stops far short of the others, before one with a capital."""
+    """End the sentence at a line that is much shorter than the rest, if a capital follows it."""
     left, right, at = min(i.x for i in items), max(i.x + i.width for i in items), 0
     for line, following in pairwise(items):
         is_short = (
@@ -197,21 +223,24 @@ def _with_breaks(text: str, items: list[Any]) -> str:
 
 
 def _margin_keys(item: Any, page: Any) -> list[tuple[object, ...]]:
-    """A header shares one of these with itself on other pages: its text, or that with a number
-    which counts the pages. An item outside the margins has none."""
+    """Return the keys by which a running header or footer is recognised on other pages.
+
+    One key is its text. The others have one of its numbers replaced by the difference from the page
+    number, so that "Page 3" and "Page 4" match. An item outside the margins has no keys.
+    """
     height = (item.y + item.height / 2) / (page.height or 1)
     if _MARGIN < height < 1 - _MARGIN:
         return []
     text, at_top = " ".join(item.text.split()), height < 0.5
     found = islice(re.finditer(r"\d{1,6}", text), 8)
-    # A number that is far from the page's may be an invoice's.
+    # A number that is far from the page number may be something else, such as an invoice number.
     numbers = (n for n in found if abs(int(n[0]) - page.page_num) < 100 or n[0] == text)
     counting = ((text[: n.start()], int(n[0]) - page.page_num, text[n.end() :]) for n in numbers)
     return [(at_top, text), *((at_top, *parts) for parts in counting)]
 
 
 def _plain(text: str) -> str:
-    """Without the marks of bold and the like."""
+    """Remove LiteParse's markup for bold text and the like, and write out superscripts."""
     text = _STYLE.sub(lambda match: match[1] or "", text.replace("<br>", " "))
     return html.unescape(
         _RAISED.sub(lambda m: raised(m[1], text[max(m.start() - 24, 0) : m.start()]), text)

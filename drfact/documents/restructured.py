@@ -1,4 +1,4 @@
-"""Blocks of reStructuredText, with what Sphinx adds to it, by way of an HTML tree."""
+"""Parse reStructuredText, with Sphinx's additions, into blocks by building an HTML tree."""
 
 import re
 import textwrap
@@ -34,7 +34,7 @@ _DIRECTIVE = re.compile(
 _ROLE = re.compile(r"(?s):[\w:.+-]+:`[~!]?(.*?)`")
 _TARGET = re.compile(r"(?s)(?<!:samp)(?<!:kbd)(?<!:command)(:`[^`]*?\S)\s+<[^<>`]*>`")
 _CODE = ("code", "code-block", "sourcecode", "doctest", "testcode", "testoutput", "ipython")
-_SETTINGS = frozenset(
+_DIRECTIVES_WITHOUT_TEXT = frozenset(
     """toctree index highlight module currentmodule contents meta raw image tabularcolumns role
     default-role default-domain testsetup testcleanup todo sectionauthor autosummary""".split()
 )
@@ -47,6 +47,11 @@ _NOT_XML = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]")
 
 
 def rst_blocks(path: Path) -> list[Block]:
+    """Return the blocks of a reStructuredText file.
+
+    What it takes from other files, as with `include` or autodoc, is not read, and a warning says
+    so.
+    """
     tree = _Tree()
     tree.add_text(_NOT_XML.sub(" ", read_text(path)), tree.root, 0)
     if tree.unread:
@@ -65,16 +70,21 @@ def _settings() -> Any:
 
 
 class _Tree:
-    """Builds the HTML. `unread` gathers the directives whose content is in other files."""
+    """Builds an HTML tree from reStructuredText.
+
+    Attributes:
+        root: The root element of the tree.
+        unread: The names of the directives met so far whose content is in other files.
+    """
 
     def __init__(self) -> None:
         self.root, self.unread = etree.Element("div"), set[str]()
-        # One for all the pieces of a file, since it takes longer to make than to run.
+        # One state machine serves the whole file, since it takes longer to make than to run.
         self._machine = states.RSTStateMachine(states.state_classes, "Body")
         self._substitutions: dict[str, Any] = {}
 
     def add_text(self, text: str, parent: Any, above: int) -> None:
-        """`above` is the number of the file's lines before this text."""
+        """Parse text into the element `parent`. `above` counts the file's lines before it."""
         if not text.strip():
             return
         document = utils.new_document("", _settings())
@@ -83,6 +93,7 @@ class _Tree:
         self._add(document, parent, above, 0)
 
     def _add(self, node: Any, parent: Any, above: int, depth: int) -> None:
+        """Add a docutils node and its children to `parent`. `depth` counts the open sections."""
         if isinstance(node, nodes.system_message):  # It quotes what could not be parsed.
             for quoted in node.findall(nodes.literal_block):
                 if node["level"] > 2 or _DIRECTIVE.match(quoted.astext()):
@@ -105,7 +116,10 @@ class _Tree:
                 self._add(child, own, above, depth + isinstance(node, nodes.section))
 
     def _add_unknown(self, text: str, parent: Any, line: int) -> None:
-        """A directive that only Sphinx knows. One that defines something is a term."""
+        """Add what docutils could not parse, which is usually a directive that only Sphinx knows.
+
+        A directive that defines something, such as a function, becomes a term with its definition.
+        """
         if not (found := _DIRECTIVE.match(text)):
             etree.SubElement(parent, "pre", {LINE: str(line)}).text = text
             return
@@ -115,7 +129,7 @@ class _Tree:
             self.unread.add(name)
         if name in _CODE:
             etree.SubElement(parent, "pre", {LINE: str(first)}).text = body
-        elif name not in _SETTINGS and "include" not in name:
+        elif name not in _DIRECTIVES_WITHOUT_TEXT and "include" not in name:
             label = "" if name in ("only", "rst-class") else argument
             if name.startswith(("version", "deprecated", "seealso")):  # Their argument is prose.
                 self.add_text(f"{name}: {argument}\n{body}", parent, line - 1)
@@ -134,6 +148,7 @@ class _Tree:
 
 
 def _element(node: Any, parent: Any, above: int, depth: int) -> Any:
+    """Append to `parent` the HTML element that stands for a docutils node, and return it."""
     tag = _TAGS.get(node.tagname, "span" if isinstance(node, nodes.Inline) else "div")
     line = node.line
     if isinstance(node, nodes.title) and isinstance(node.parent, nodes.section):
@@ -162,11 +177,12 @@ def _element(node: Any, parent: Any, above: int, depth: int) -> Any:
 
 
 def _is_flag(node: Any) -> bool:
-    """A field with no value, such as :orphan:."""
+    """Return whether a node is a field with no value, such as ":orphan:"."""
     return isinstance(node, nodes.field) and not node[-1].children
 
 
 def _without_roles(text: str) -> str:
+    """Replace each Sphinx role with the text that it shows."""
     return _ROLE.sub(r"\1", _TARGET.sub(r"\1`", text))
 
 

@@ -1,4 +1,4 @@
-"""Blocks of a table: find its header, and put each cell after its column's name."""
+"""Turn a table into blocks: find its header, and put each cell after its column's name."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -7,10 +7,11 @@ from itertools import groupby, zip_longest
 from drfact.documents.blocks import Block
 from drfact.text.delimited import MAX_NAME, may_be_names, row_text
 
-Cells = list[str | None]  # None goes on with the merged cell to its left.
-Row = tuple[int | None, Cells]  # With its line.
+Cells = list[str | None]  # None stands for a cell that is merged with the one to its left.
+Row = tuple[int | None, Cells]  # A row's line number, if it is known, and its cells.
 
-# Two columns are labels and their values, unless the second opens with such a word.
+# A table of two columns is read as labels and their values, unless it shows signs of a header. One
+# such sign is a word from this list at the top of the second column.
 _COLUMN_NAME = re.compile(
     r"""(?ix) \b (?: action | address | amount | answer | categor(?:y|ie) | city | code | comment
     | contact | cost | count | country | date | day | default | definition | department | dept
@@ -23,9 +24,19 @@ _DIGIT = re.compile(r"\d")
 
 
 def table_blocks(rows: Iterable[Row], *, headed: bool | None = None) -> Iterator[Block]:
-    """`headed` says whether the table has a header, if its file says.
+    """Yield a block for each row of a table, with each cell after its column's name.
 
-    Taking a row of values for the header would garble all others, so that needs some sign.
+    Captions and headings inside the table become paragraphs. Mistaking a row of values for the
+    header would garble all the others, so a header is assumed only when there is some sign of one.
+
+    Args:
+        rows: The line number and the cells of each row.
+        headed: Whether the file says that the table has a header, or None if it does not say.
+
+    Example:
+        >>> rows = [(1, ["Plan", "Price"]), (2, ["Basic", "5"])]
+        >>> [block.text for block in table_blocks(rows) if block.text]
+        ['Plan: Basic; Price: 5']
     """
     tidy = [(line, [cell and " ".join(cell.split()) for cell in cells]) for line, cells in rows]
     header: list[str] = []
@@ -39,10 +50,10 @@ def table_blocks(rows: Iterable[Row], *, headed: bool | None = None) -> Iterator
             header = _header_of(part, headed)
             if header:
                 line, _ = part.pop(0)
-                if part[1:] and _divides(header, part[0][1]):
+                if part[1:] and _is_subheader(header, part[0][1]):
                     pairs = zip_longest(header, part.pop(0)[1])
                     header = [" ".join(filter(None, dict.fromkeys(pair))) for pair in pairs]
-                yield Block(_unused(header, part), "row", line)
+                yield Block(_empty_column_names(header, part), "row", line)
         for line, last in part:
             if header and (last[1:] and last[1:] == [None] * len(last[1:])):  # A heading row.
                 yield Block(last[0] or "", "lines", line)
@@ -60,7 +71,7 @@ def _filled(cells: Cells) -> list[str]:
 
 
 def _goes_on(first: Cells, header: list[str], last: Cells) -> bool:
-    """Whether the rows after an empty one belong to the table above it."""
+    """Return whether the rows after an empty row still belong to the table above it."""
     same_columns = all(name for name, cell in zip_longest(header, first) if cell)
     lost_its_digits = any(
         _DIGIT.search(old or "") and new and not _DIGIT.search(new)
@@ -70,7 +81,10 @@ def _goes_on(first: Cells, header: list[str], last: Cells) -> bool:
 
 
 def _is_caption(rows: list[Row]) -> bool:
-    """A lone cell, or a row with holes above a full one that looks like names."""
+    """Return whether the first of these rows is a caption rather than part of the table.
+
+    A caption is a lone cell, or a row with gaps above a fuller one that looks like column names.
+    """
     first = rows[0][1]
     if len(_filled(first)) < 2:
         return not (rows[1:] and first[0] == "" and len(first) == len(rows[1][1]) == 2)
@@ -84,7 +98,7 @@ def _is_caption(rows: list[Row]) -> bool:
 
 
 def _header_of(rows: list[Row], headed: bool | None) -> list[str]:
-    """The names of the columns, or none."""
+    """Return the column names in the first row, or an empty list if it is not a header."""
     if headed is False or not rows[1:] or max(map(len, names := _filled(rows[0][1]))) > MAX_NAME:
         return []
     labelled = names[0].endswith(":") and not all(name.endswith(":") for name in names)
@@ -101,20 +115,20 @@ def _header_of(rows: list[Row], headed: bool | None) -> list[str]:
     return header
 
 
-def _divides(header: list[str], row: Cells) -> bool:
-    """Whether a row names the columns under a header's merged cells."""
+def _is_subheader(header: list[str], row: Cells) -> bool:
+    """Return whether a row is a second header, which names the columns under merged cells."""
     merged = any(name and name == header[at - 1] for at, name in enumerate(header) if at)
     return merged and row[0] in ("", header[0]) and may_be_names([cell or "" for cell in row])
 
 
-def _unused(header: list[str], rows: list[Row]) -> str:
-    """The names of the empty columns, which no row will have."""
+def _empty_column_names(header: list[str], rows: list[Row]) -> str:
+    """List the names of the empty columns, which would otherwise appear in no row's text."""
     used = {name for _, cells in rows for name, cell in zip(header, cells, strict=False) if cell}
     return "; ".join(dict.fromkeys(name for name in header if name and name not in used))
 
 
 def _plain_row(cells: Cells) -> str:
-    """Of two cells, the first names the second."""
+    """Write a row that has no header. If it has two cells, the first is the second's label."""
     first, *others = _filled(cells)
     text = f"{first.rstrip(':')}: {others[0]}" if len(others) == 1 else "; ".join([first, *others])
     return text.replace(":; ", ": ")
