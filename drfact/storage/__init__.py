@@ -1,1 +1,1 @@
-"""Stored folders: their manifests, drafts and checksums, and safe writes to single files."""
+"""Read, write and check stored folders, and write single files safely."""

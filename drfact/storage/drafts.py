@@ -1,7 +1,8 @@
-"""Write the next version of a stored folder.
+"""Write the next version of a stored folder, such as an index or a model.
 
-A part is a folder named after a digest of everything that went into it. So a rerun finds finished
-parts and skips them, and nothing that others can see changes until the manifest is replaced.
+A stored folder consists of parts. Each part is a subfolder named after a digest of everything that
+went into it, so a rerun recognises finished parts and skips them. Readers see no change until the
+manifest, which lists the parts in use, is replaced.
 """
 
 import errno
@@ -21,10 +22,11 @@ from drfact.storage.integrity import damaged, listing
 from drfact.storage.stored import FORMAT, LOCK, MANIFEST, Stored, parts_folder
 
 _RECORD, _REQUEST = "part.json", "request"
-_PART = re.compile(r"\w+-[0-9a-f]{16}(\.partial|\.copy)?")
+_PART_NAME = re.compile(r"\w+-[0-9a-f]{16}(\.partial|\.copy)?")
 
 
 def _files_if_whole(part: Path) -> dict[str, Any] | None:
+    """Return the sizes and checksums of a part's files, or None if it is missing or damaged."""
     try:
         files = json.loads((part / _RECORD).read_bytes())["files"]
         return None if damaged({part / name: file for name, file in files.items()}) else files
@@ -40,31 +42,48 @@ def _link_or_copy(source: str, target: str) -> None:
 
 
 class Draft:
-    """The next version of a folder. Get one from `drafting`."""
+    """The next version of a stored folder, while it is being written.
+
+    Get one from `drafting`, add each part with `part` or `keep`, and then call `publish`.
+    """
 
     def __init__(self, folder: Path, kind: str, donors: Sequence[Path]) -> None:
         self.folder, self.kind = folder, kind
         self._root = parts_folder(folder, kind)
         self._donors = [parts_folder(donor, kind) for donor in donors]
         self._parts: dict[str, Any] = {}
-        self._closed = 0
+        self._cleared_bits = 0
 
     def close_to(self, bits: int) -> None:
-        """Take these permission bits from the folder and from all that is or will be in it."""
-        self._closed |= bits
+        """Remove permissions from the folder and its contents, now and again when it is published.
+
+        Symbolic links, files that are hard-linked into another index, and paths that belong to
+        another user are left as they are.
+
+        Args:
+            bits: the permission bits to clear, such as 0o007 to shut out other users.
+        """
+        self._cleared_bits |= bits
         if bits & self._root.stat().st_mode:
             log.info("Not everyone may read the sources, so not everyone may read %s.", self.folder)
         for path in (self.folder, *self.folder.rglob("*")) if bits else ():
-            with suppress(PermissionError):  # A folder of someone else's holds only our own.
+            with suppress(PermissionError):  # Only a path's owner may change its mode.
                 status = path.lstat()
-                shared = path.is_file() and status.st_nlink > 1  # With another index.
+                shared = path.is_file() and status.st_nlink > 1  # Hard-linked into another index.
                 if status.st_mode & bits and not shared and not path.is_symlink():
                     path.chmod(status.st_mode & ~bits)
 
     def part(self, name: str, inputs: object, build: Callable[[Path], object]) -> Path:
-        """Return the part for these inputs, calling `build(folder)` if none exists yet.
+        """Add a part to the draft, building it only if no finished copy exists.
 
-        An interrupted `build` finds its folder as it left it, and may go on from there.
+        Args:
+            name: the part's name in the manifest, such as "links".
+            inputs: JSON-like values that determine the part's content.
+            build: writes the part's files into the folder that it is given. After an interruption
+                it finds that folder as it left it, and may go on from there.
+
+        Returns:
+            The finished part's folder.
         """
         target = self._root / f"{name}-{digest(FORMAT, inputs)}"
         if files := _files_if_whole(target):
@@ -88,24 +107,33 @@ class Draft:
         return target
 
     def files(self, name: str) -> dict[str, Any]:
-        """The sizes and checksums of a part that has been drafted."""
+        """Return the size and checksum of each file in a part of this draft, by file name."""
         return dict(self._parts[name]["files"])
 
     def keep(self, stored: Stored, name: str) -> None:
-        """Carry over a part of this folder's published version, if it has that part."""
+        """Carry over a part of this folder's published version, if that version has the part."""
         if name in stored.parts:
             self._parts[name] = stored.parts[name]
 
     def begin(self, request: object) -> None:
-        """Note a request that cannot tell from the folder whether it has been carried out."""
+        """Record that a request has started, so that a rerun can recognise it with `has_begun`.
+
+        This is for requests whose outcome cannot be seen in the folder. After a removal, for
+        example, an id that was removed looks the same as one that never existed.
+        """
         write_json(self._root / _REQUEST, digest(request))
 
     def has_begun(self, request: object) -> bool:
+        """Return whether `request` is the last one that was passed to `begin` for this folder."""
         path = self._root / _REQUEST
         return path.exists() and digest(request).encode() in path.read_bytes()
 
     def publish(self, settings: dict[str, Any]) -> None:
-        """Switch to the new version with one rename, then drop the parts that it does not use."""
+        """Switch to the new version with one rename, then delete the parts that it does not use.
+
+        Args:
+            settings: JSON-like values to store in the manifest.
+        """
         parts, path = dict(sorted(self._parts.items())), self.folder / MANIFEST
         manifest = Stored(self.folder, self.kind, settings, parts, FORMAT).manifest
         # An unchanged folder keeps its date, so that make does not redo what depends on it.
@@ -114,28 +142,35 @@ class Draft:
             write_json(path, manifest)
             sync(self.folder)
         self.drop_all_but(parts)
-        self.close_to(self._closed)
+        self.close_to(self._cleared_bits)
 
     def drop_all_but(self, parts: Mapping[str, Any]) -> None:
+        """Delete every part, finished or not, except those in the given manifest entries."""
         used = {part["folder"] for part in parts.values()}
         for path in self._root.iterdir():
-            if _PART.fullmatch(path.name) and path.name not in used:
+            if _PART_NAME.fullmatch(path.name) and path.name not in used:
                 shutil.rmtree(path, ignore_errors=True)
 
 
 def check_writable(folder: Path, kind: str) -> None:
-    """Refuse a folder that holds anything but an earlier version of the same kind."""
+    """Check that a stored folder can be written here without mixing with other files.
+
+    The folder may be missing or empty, or hold an earlier or unfinished version of the same kind.
+
+    Raises:
+        DrFactError: if it holds anything else.
+    """
     with suppress(DrFactError):
         Stored.read(folder, kind)
         return
     root = parts_folder(folder, kind)
     inside, beside = ([p for p in f.glob("*") if p.name[0] != "."] for f in (root, folder))
-    if any(_PART.fullmatch(path.name) for path in inside):
+    if any(_PART_NAME.fullmatch(path.name) for path in inside):
         return
-    # Before its first part, a writer has made only these.
+    # A writer that stopped before its first part has made only the lock and these folders.
     begun = root.is_dir() and all(path.name == LOCK for path in inside)
-    own = (root.name, "checkpoints", "logs") if begun else ()
-    if folder.is_file() or any(path.name not in own for path in beside):
+    allowed = (root.name, "checkpoints", "logs") if begun else ()
+    if folder.is_file() or any(path.name not in allowed for path in beside):
         raise DrFactError(
             f"{folder} exists and is not a drfact {kind}. Choose a new or empty folder."
         )
@@ -143,14 +178,24 @@ def check_writable(folder: Path, kind: str) -> None:
 
 @contextmanager
 def drafting(folder: Path, kind: str, donors: Sequence[Path] = ()) -> Iterator[Draft]:
-    """Be the one writer of a folder. Finished parts are also looked for in `donors`."""
+    """Lock a stored folder against other writers, and yield a draft of its next version.
+
+    Args:
+        folder: the folder to write. It is created if necessary.
+        kind: "index", "model", "encoder" or "reasoner".
+        donors: other folders of this kind, whose finished parts may be reused.
+
+    Raises:
+        DrFactError: if the folder holds something else, or another process is writing it.
+        OSError: if the disk is full, with a message that says how to resume.
+    """
     import filelock
 
     check_writable(folder, kind)
     try:
         (root := parts_folder(folder, kind)).mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(root / LOCK, timeout=0):
-            for scratch in list(folder.rglob(f".*{SCRATCH}")):  # Of a writer that was killed.
+            for scratch in list(folder.rglob(f".*{SCRATCH}")):  # Left by a writer that was killed.
                 scratch.unlink()
             yield Draft(folder, kind, donors)
     except filelock.Timeout:

@@ -1,4 +1,8 @@
-"""The folder format of all that is stored: a manifest that names immutable parts."""
+"""Open stored folders: indices, models, encoders and reasoners.
+
+All share one format, a manifest that lists parts. A part is a subfolder that never changes once it
+is written. See docs/storage.md.
+"""
 
 import json
 from collections.abc import Callable
@@ -12,12 +16,20 @@ from drfact.storage.integrity import damaged
 
 FORMAT = 3
 MANIFEST, LOCK = "manifest.json", "lock"
-_MAKERS = {"index": "index", "model": "train", "encoder": "pretrain", "reasoner": "got train"}
+# The command that makes each kind of folder.
+_COMMANDS = {"index": "index", "model": "train", "encoder": "pretrain", "reasoner": "got train"}
 
 
 @dataclass(frozen=True)
 class Stored:
-    """A published folder."""
+    """The published version of a stored folder, as its manifest describes it.
+
+    Attributes:
+        kind: "index", "model", "encoder" or "reasoner".
+        settings: the values that its writer passed to `Draft.publish`.
+        parts: for each part's name, its `folder` and the sizes and checksums of its `files`.
+        version: the number of the format that it was written in.
+    """
 
     folder: Path
     kind: str
@@ -27,9 +39,17 @@ class Stored:
 
     @classmethod
     def read(cls, folder: str | Path, kind: str | None) -> Stored:
-        """The manifest alone, of a folder of this kind or of any."""
+        """Read a folder's manifest, without checking the files that it lists.
+
+        Args:
+            folder: the stored folder.
+            kind: the kind that it must be, or None to accept any.
+
+        Raises:
+            DrFactError: if the manifest is missing, damaged, of a newer format or of another kind.
+        """
         path, thing = Path(folder) / MANIFEST, kind or "index or model"
-        command = f"`drfact {_MAKERS[kind or 'index']}`"
+        command = f"`drfact {_COMMANDS[kind or 'index']}`"
         if not path.is_file():
             raise DrFactError(
                 f"{folder} holds no finished {thing}: it has no {MANIFEST}. "
@@ -44,9 +64,9 @@ class Stored:
                 )
             keys = ("kind", "settings", "parts", "format")
             stored = cls(Path(folder), *(manifest[key] for key in keys))
-            if manifest.get("digest", own := stored.manifest["digest"]) != own:
+            if manifest.get("digest", expected := stored.manifest["digest"]) != expected:
                 raise ValueError("it differs from its digest")
-            if stored.kind not in _MAKERS or not stored.files:
+            if stored.kind not in _COMMANDS or not stored.files:
                 raise ValueError("it names nothing that drfact makes")
         except DrFactError:
             raise
@@ -63,7 +83,16 @@ class Stored:
 
     @classmethod
     def open(cls, folder: str | Path, kind: str | None, *, thorough: bool = False) -> Stored:
-        """Check the files too. `thorough` reads even those that are unchanged since a check."""
+        """Read a folder's manifest, and check its files against their checksums.
+
+        Args:
+            folder: the stored folder.
+            kind: the kind that it must be, or None to accept any.
+            thorough: also read the files that have not changed since they were last checked.
+
+        Raises:
+            DrFactError: if `read` refuses the manifest, or a file is missing or altered.
+        """
 
         def checked() -> Stored:
             stored = cls.read(folder, kind)
@@ -71,7 +100,7 @@ class Stored:
                 raise DrFactError(
                     f"{', '.join(map(str, found))} {'are' if found[1:] else 'is'} damaged: "
                     f"missing, cut short or altered. Copy the {stored.kind} again, or rerun "
-                    f"`drfact {_MAKERS[stored.kind]}`."
+                    f"`drfact {_COMMANDS[stored.kind]}`."
                 )
             return stored
 
@@ -79,12 +108,14 @@ class Stored:
 
     @property
     def manifest(self) -> dict[str, Any]:
-        own = {"format": self.version, "kind": self.kind}
-        content = own | {"settings": self.settings, "parts": self.parts}
+        """The content of manifest.json, including its own digest."""
+        header = {"format": self.version, "kind": self.kind}
+        content = header | {"settings": self.settings, "parts": self.parts}
         return content | {"digest": digest(content)}
 
     @property
     def files(self) -> dict[Path, dict[str, Any]]:
+        """The recorded `bytes` and `sha256` of every file of every part, by path."""
         return {
             self.path(name) / file: {key: record[key] for key in ("bytes", "sha256")}
             for name, part in self.parts.items()
@@ -92,20 +123,27 @@ class Stored:
         }
 
     def path(self, part: str) -> Path:
+        """Return the folder of the part with this name."""
         return parts_folder(self.folder, self.kind) / self.parts[part]["folder"]
 
 
 def verify(folder: str | Path) -> int:
-    """Read every file of an index, model, encoder or reasoner, and return how many there are.
+    """Check every file of an index, model, encoder or reasoner against its checksum.
+
+    Returns:
+        The number of files.
 
     Raises:
-        DrFactError: it names each file that lacks its checksum.
+        DrFactError: if any files are missing or altered. The message names each of them.
     """
     return len(Stored.open(folder, None, thorough=True).files)
 
 
 def stamp(folder: str | Path) -> tuple[int, int] | None:
-    """Changes whenever a new version of the folder is published."""
+    """Return a value that changes whenever a new version of the folder is published.
+
+    It is the manifest's inode and modification time, or None if there is no manifest.
+    """
     try:
         status = (Path(folder) / MANIFEST).stat()
     except OSError:
@@ -114,7 +152,10 @@ def stamp(folder: str | Path) -> tuple[int, int] | None:
 
 
 def of_one_version[Result](folder: str | Path, read: Callable[[], Result]) -> Result:
-    """Call `read` again if it failed because a writer replaced the folder's version meanwhile."""
+    """Return `read()`, retrying if it fails while a new version of the folder is published.
+
+    Publishing deletes the old version's parts, which `read` may be in the middle of opening.
+    """
     while True:
         before = stamp(folder)
         try:
@@ -125,10 +166,11 @@ def of_one_version[Result](folder: str | Path, read: Callable[[], Result]) -> Re
 
 
 def parts_folder(folder: Path, kind: str) -> Path:
+    """Return the subfolder that holds a stored folder's parts, such as `index-parts`."""
     return folder / f"{kind}-parts"
 
 
 def is_stored(folder: Path) -> bool:
-    """Whether drfact has begun to write this folder."""
-    parts = filter(Path.is_dir, (parts_folder(folder, kind) for kind in _MAKERS))
-    return any((own / LOCK).exists() or any(own.glob("*/part.json")) for own in parts)
+    """Return whether this is a stored folder, finished or not."""
+    roots = filter(Path.is_dir, (parts_folder(folder, kind) for kind in _COMMANDS))
+    return any((root / LOCK).exists() or any(root.glob("*/part.json")) for root in roots)
