@@ -1,1 +1,1 @@
-"""Ways to make host code fast: Numba loops, threads, and shards of work."""
+"""Speed up work on the CPU with compiled loops, threads and shards."""

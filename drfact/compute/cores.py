@@ -9,21 +9,29 @@ _thread = threading.local()
 
 
 def spare_cores() -> int:
-    """How many this thread may use. One that has a share of spread work gets only its own."""
+    """Return the number of cores that the calling thread may use.
+
+    This is 1 for a thread that has called `keep_to_one_core`, so that parallel work inside parallel
+    work starts no further threads.
+    """
     if getattr(_thread, "sharing", False):
         return 1
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def keep_to_one_core() -> None:
-    """For this thread, whose neighbours use the others."""
+    """Make `spare_cores` return 1 in this thread, because other workers use the other cores."""
     _thread.sharing = True
 
 
 def streamed[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item]
 ) -> Iterator[Result]:
-    """`map` over one thread a core, for work that releases the interpreter's lock."""
+    """Yield `work(item)` for each item, in order, using one thread for each spare core.
+
+    This is faster than `map` only if `work` releases the interpreter's lock. All of `items` is read
+    before the first result is yielded.
+    """
     items = list(items)
     if len(items) < 2 or spare_cores() < 2:
         yield from map(work, items)
@@ -35,4 +43,5 @@ def streamed[Item, Result](
 def in_parallel[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item]
 ) -> list[Result]:
+    """Return `work(item)` for each item as a list, using threads as `streamed` does."""
     return list(streamed(work, items))

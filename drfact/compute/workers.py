@@ -1,4 +1,4 @@
-"""Who does the shards of a build's stages."""
+"""Run the stages of an index build in shards, which are slices of the work."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -7,11 +7,15 @@ from typing import Any
 from drfact.common.progress import progress
 from drfact.compute.cores import streamed
 
-SHARD = 16_384
+SHARD = 16_384  # Facts in a shard.
 
 
 class Workers:
-    """This machine. A stage gives the same result whichever workers run it."""
+    """Runs the shards of a build's stages locally.
+
+    A subclass may run them elsewhere, such as on a cluster. A stage gives the same result whichever
+    workers run it.
+    """
 
     def map[Shared, Shard, Result](
         self,
@@ -21,10 +25,14 @@ class Workers:
         *,
         threads: bool = False,
     ) -> Iterator[Result]:
-        """`work(shared, shard)` for each shard, in order.
+        """Yield `work(shared, shard)` for each shard, in order.
 
-        `work` is a module's function, and changes nothing. `threads` says that it releases the
-        interpreter's lock, and does not use several cores by itself.
+        Args:
+            work: a module-level function without side effects, so that it can run on a cluster.
+            shared: the data that every shard needs.
+            shards: the slices of the work.
+            threads: run the shards in threads. Set it if `work` releases the interpreter's lock and
+                does not use several cores by itself.
         """
         return (streamed if threads else map)(partial(work, shared), shards)
 
@@ -35,10 +43,18 @@ class Workers:
         shared: Shared,
         *columns: Sequence[Any],
     ) -> Iterator[Result]:
-        """`map` over slices of columns that have a value for each fact, with a progress bar."""
+        """Yield the result of `work` for each shard of `SHARD` facts, with a progress bar.
+
+        Args:
+            name: the progress bar's label.
+            work: as in `map`. It is given `shared` and a list with a slice of each column. With no
+                facts, it is called once with empty slices.
+            shared: the data that every shard needs.
+            *columns: sequences that each have one value for each fact.
+        """
         count = len(columns[0])
-        firsts = range(0, count or 1, SHARD)
-        shards = ([column[first : first + SHARD] for column in columns] for first in firsts)
+        starts = range(0, count or 1, SHARD)
+        shards = ([column[start : start + SHARD] for column in columns] for start in starts)
         with progress(None, name, "facts", total=count) as bar:
             for result in self.map(work, shared, shards):
                 bar.update(min(SHARD, count - bar.n))
