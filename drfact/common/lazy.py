@@ -6,7 +6,12 @@ from typing import Any
 
 
 def lazily(package: str, homes: Mapping[str, Sequence[str]]) -> Callable[[str], Any]:
-    """A module's `__getattr__`. `homes` has the names that each of its submodules supplies."""
+    """Make a package's `__getattr__`, which imports a submodule when one of its names is used.
+
+    Args:
+        package: the package's `__name__`.
+        homes: the names that each submodule supplies, such as `{"graph": ["ThoughtGraph"]}`.
+    """
 
     def find(name: str) -> Any:
         for module, names in homes.items():
