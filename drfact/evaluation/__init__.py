@@ -1,1 +1,1 @@
-"""Question sets, metrics and reports."""
+"""Read question sets, score answers and rankings, and report the results."""

@@ -1,4 +1,4 @@
-"""Score the first answer as text, and the choice to give none."""
+"""Score the text of a method's first answer, and its decisions to give no answer."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,7 +8,12 @@ from drfact.text.overlap import RIGHT_FROM, answer_words, f1
 
 
 def is_right(question: str, answer: str, accepted: Sequence[str]) -> bool:
-    """An F1 of 0.5 or more. A passage that says how to do something need only hold an answer."""
+    """Return whether an answer counts as right.
+
+    It does if its word-overlap F1 with one of the `accepted` answers is 0.5 or more. A question
+    that asks how to do something is answered with a whole passage, so there it is enough for the
+    answer to contain an accepted one.
+    """
     if f1(answer, accepted) >= RIGHT_FROM:
         return True
     whole, *parts = (f" {' '.join(answer_words(text))} " for text in (answer, *accepted))
@@ -16,12 +21,16 @@ def is_right(question: str, answer: str, accepted: Sequence[str]) -> bool:
 
 
 def threshold_figures(records: Sequence[Mapping[str, Any]]) -> dict[str, float | None]:
-    """Percentages over the records of `evaluate`. One that has nothing to count is None.
+    """Measure how well a method chooses between answering and saying "not found".
+
+    Args:
+        records: the `questions` that `evaluate` returns.
 
     Returns:
-        `answered`, of the questions that have an answer, those that are given one; `precision`,
-        of all answers given, the right ones; and `rightly_silent`, of the questions that have no
-        answer, those that are given none.
+        Three percentages, each None if it has nothing to count. `answered` is the share of
+        answerable questions that were given an answer. `precision` is the share of given answers
+        that are right. `rightly_silent` is the share of unanswerable questions that were given
+        none.
     """
     return {
         "answered": percentage([r["given"] for r in records if r["answers"]]),
@@ -31,4 +40,5 @@ def threshold_figures(records: Sequence[Mapping[str, Any]]) -> dict[str, float |
 
 
 def percentage(outcomes: Sequence[bool]) -> float | None:
+    """Return the percentage of outcomes that are true, or None if there are no outcomes."""
     return 100 * sum(outcomes) / len(outcomes) if outcomes else None

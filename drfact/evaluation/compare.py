@@ -1,4 +1,4 @@
-"""The difference between two runs, question by question."""
+"""Compare two evaluations, question by question."""
 
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,21 @@ from drfact.text.lines import read_records
 
 
 def compare(first: str | Path, second: str | Path) -> dict[str, Any]:
-    """`first` minus `second`, two files of `drfact evaluate --out`, with paired intervals."""
+    """Subtract one evaluation's metrics from another's, with paired 95% intervals.
+
+    Questions that have no answer are left out.
+
+    Args:
+        first: a file written by `drfact evaluate --out`.
+        second: such a file for the same questions, whose scores are subtracted.
+
+    Returns:
+        A dictionary with `sets` and `mean`. Each set has its `name`, its number of `questions` and
+        the differences in its `metrics`. `mean` averages those, counting the sets equally.
+
+    Raises:
+        DrFactError: if a file does not hold results, or has a question that the other lacks.
+    """
     ours, theirs = _read(Path(first)), _read(Path(second))
     if odd := sorted(ours.keys() ^ theirs.keys()):
         raise DrFactError(
@@ -35,6 +49,7 @@ def compare(first: str | Path, second: str | Path) -> dict[str, Any]:
 
 
 def _read(path: Path) -> dict[tuple[str, str], list[float]]:
+    """Return the `ALL_METRICS` of each answerable question, by its set and its id."""
     advice = "Write the file with `drfact evaluate --out`."
     scores = {}
     for number, record in read_records(path):

@@ -13,16 +13,24 @@ from drfact.text.lines import as_id, read_records
 from drfact.text.linker import Linker, Mention, concept_key
 from drfact.text.words import BLANK, TOKEN, Lexicon
 
-_LONG_ANSWER = 6  # words
+_LONG_ANSWER = 6  # An option of this many words or more keeps only one concept.
 _NEEDS_OPTIONS = re.compile(r"\bexcept\W*$|\b(all|none|both) of (the above|these)\W*$", re.I)
 _OF_THE_OPTIONS = re.compile(r"\b(which)(?: one)? of (?:the following|these)\b", re.I)
 
 
 class Converter:
-    """An answer's concepts are its longest mentions. `names` come most frequent first.
+    """Turns a multiple-choice question and its right option into an open-ended question.
 
-    A long answer keeps only its rarest concept outside the question. An answer with one concept
-    becomes a hint with that concept blanked.
+    The answers are the longest concepts that the option mentions. An option of six words or more
+    keeps only its rarest concept, preferring those that the question does not mention. If one
+    concept remains, the option is added to the question as a hint, with that concept blanked.
+
+    Args:
+        names: the names of the concepts, most frequent first.
+
+    Example:
+        >>> Converter(["tree", "shade"])("Which of these gives shade?", "a tall tree")
+        ('What gives shade? ( a tall ___ )', ['tree'])
     """
 
     def __init__(self, names: Sequence[str]) -> None:
@@ -30,8 +38,13 @@ class Converter:
         self._linker = Linker([concept_key(self._lexicon.split(n)) for n in names], verbs=True)
 
     def __call__(self, stem: str, answer: str) -> tuple[str, list[str]] | None:
-        """The question and its concepts, or None if it cannot stand without its options."""
-        mentions = self._longest(answer)
+        """Convert one question, given its text (`stem`) and its right option (`answer`).
+
+        Returns:
+            The new question and the names of its answers. None if the option mentions no concept,
+            or the question makes no sense without its options, as with "all of the above".
+        """
+        mentions = self._longest_mentions(answer)
         if not mentions or _NEEDS_OPTIONS.search(stem) or _NEEDS_OPTIONS.search(answer):
             return None
         if len(answer.split()) >= _LONG_ANSWER:
@@ -44,8 +57,11 @@ class Converter:
             question += f" ( {answer[:start]}{BLANK}{answer[end:]} )"
         return question, list(dict.fromkeys(self._names[m.concept] for m in mentions))
 
-    def _longest(self, text: str) -> list[Mention]:
-        """Mentions that do not overlap. Of two readings of one phrase, the more frequent."""
+    def _longest_mentions(self, text: str) -> list[Mention]:
+        """Return the longest mentions that do not overlap, in the order of the text.
+
+        Of two concepts that one phrase may mean, the more frequent is kept.
+        """
         found = self._linker.link(self._lexicon.split(text))
         kept: list[Mention] = []
         for mention in sorted(found, key=lambda m: (m.start - m.end, m.concept)):
@@ -55,7 +71,18 @@ class Converter:
 
 
 def convert(exams: Sequence[str | Path], vocab: str | Path) -> list[dict[str, Any]]:
-    """Convert files in AI2's JSONL, such as ARC's, with the concepts listed in `vocab`."""
+    """Convert multiple-choice exams into OpenCSR records, dropping what `Converter` cannot use.
+
+    Args:
+        exams: files in AI2's JSONL format, such as ARC's, with their answers.
+        vocab: a file of concepts, one on each line, most frequent first.
+
+    Returns:
+        A record for each question, with `_id`, `question`, `answer` and `all_answer_concepts`.
+
+    Raises:
+        DrFactError: if a record is malformed, or no question could be converted.
+    """
     converter, records, total = Converter(read_vocabulary(Path(vocab))), [], 0
     for path in exams:
         for number, record in read_records(Path(path)):

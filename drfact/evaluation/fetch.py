@@ -17,7 +17,12 @@ from drfact.storage.files import cache_folder, replacing
 
 @dataclass(frozen=True)
 class Download:
-    """`sha256` is that of the content, after any gzip is undone."""
+    """A published file to download.
+
+    Attributes:
+        path: where to keep it, relative to the data folder.
+        sha256: the checksum of its content, after decompression if it is a .gz file.
+    """
 
     path: str
     url: str
@@ -61,13 +66,24 @@ DOWNLOADS = {
 
 
 def fetch(names: Sequence[str] = (), out: Path | None = None) -> Path:
-    """Get the named sets, or all, and return their folder. Good files are not fetched again."""
+    """Download public data sets, skipping the files that are already there and sound.
+
+    Args:
+        names: any of "genericskb" and "opencsr". The default is both.
+        out: the folder to download into. The default is `data` in the cache.
+
+    Returns:
+        The folder that holds the files.
+
+    Raises:
+        DrFactError: if a name is unknown, a download fails, or a file has the wrong checksum.
+    """
     folder = out or cache_folder("data")
     wanted = [DOWNLOADS[choose("a data set", name, DOWNLOADS)] for name in names or DOWNLOADS]
     for download in (download for downloads in wanted for download in downloads):
         path = folder / download.path
         if not path.exists():
-            _get(download, path)
+            _download_to(download, path)
         elif _checksum(path, download) != download.sha256:
             raise DrFactError(f"{path} is not the published file. Move it away and fetch again.")
     return folder
@@ -81,7 +97,8 @@ def _checksum(path: Path, download: Download) -> str:
         return "none, as it is not a whole gzip file"
 
 
-def _get(download: Download, path: Path) -> None:
+def _download_to(download: Download, path: Path) -> None:
+    """Download one file, and keep it only if its checksum is right."""
     log.info("Downloading %s", download.url)
     by_hand = f"Try again, or download it yourself and pass it in place of {path}."
     with replacing(path) as scratch:

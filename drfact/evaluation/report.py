@@ -28,6 +28,7 @@ _CHUNK = 256
 def _best_guesses(
     method: Method, questions: list[Question], hops: int | None
 ) -> Iterator[list[Answer]]:
+    """Yield up to `DEPTH` answers for each question, however low they score."""
     with progress(None, "answering", "questions", total=len(questions)) as bar:
         for first in range(0, len(questions), _CHUNK):
             texts = [question.text for question in questions[first : first + _CHUNK]]
@@ -43,15 +44,26 @@ def evaluate(
     hops: int | None = None,
     min_score: float | None = None,
 ) -> Record:
-    """Score every question, whether or not the corpus mentions its answer.
+    """Score a method on labelled questions, whether or not the corpus mentions their answers.
+
+    Args:
+        method: an `Engine` or a baseline.
+        data: one or more question files. Each is a set, named by `set_name`.
+        hops: the most facts in a chain. The default is the method's own.
+        min_score: what the best answer must score to count as given. The default is the method's
+            own. It affects only the figures of `threshold_figures`, and not the metrics.
 
     Returns:
-        `sets`, `mean` (the metrics, with the sets counted equally) and `questions`. A set has its
-        file's name, its size, the `metrics` of its questions that have an answer, the percentage
-        of those that are `unreachable`, and the figures of `threshold_figures`. Only those
-        depend on `min_score`.
+        A dictionary with `sets`, `mean` and `questions`. Each set has its `name`, its numbers of
+        `questions` and of `unanswerable` ones, and the figures of `threshold_figures`. It also has
+        the `metrics` of its answerable questions, and the percentage of those that are
+        `unreachable` because no fact mentions an answer. `mean` averages the metrics, counting the
+        sets equally. `questions` has a record of each question's result.
+
+    Raises:
+        DrFactError: if there are no files, a file is malformed, or two have the same set name.
     """
-    least = checked_threshold(min_score, method.min_score) * method.has_threshold
+    threshold = checked_threshold(min_score, method.min_score) * method.has_threshold
     paths = [data] if isinstance(data, str | Path) else data
     sets = {set_name(path): read_questions(path) for path in paths}
     if len(sets) < len(paths) or not sets:
@@ -61,7 +73,9 @@ def evaluate(
     summaries, tables, records = [], [], []
     for name, questions in sets.items():
         guesses = zip(questions, _best_guesses(method, questions, hops), strict=True)
-        rows = [{"set": name} | _record(method.index.mentions, *pair, least) for pair in guesses]
+        rows = [
+            {"set": name} | _record(method.index.mentions, *pair, threshold) for pair in guesses
+        ]
         records += rows
         scored = [row for row in rows if row["answers"]]
         tables.append(np.array(list(map(score_record, scored))))
@@ -73,6 +87,7 @@ def evaluate(
 
 
 def _record(mentions: Mentions, question: Question, answers: list[Answer], least: float) -> Record:
+    """Describe one question's result. An answer counts as given if it scores `least` or more."""
     texts, rank_of = [answer.concept for answer in answers], dict[str, int]()
     for rank, name in enumerate(_as_concepts(mentions, texts), 1):
         rank_of.setdefault(name, rank)
@@ -91,15 +106,25 @@ def _record(mentions: Mentions, question: Question, answers: list[Answer], least
 
 
 def _as_concepts(mentions: Mentions, texts: list[str]) -> list[str]:
-    """The reader's "Otters" is the concept "otter". Text that is no concept stays as it is."""
+    """Replace each text with the name of the concept that it spells, if there is one.
+
+    For example, the reader's answer "Otters" becomes "otter".
+    """
     found = map(mentions.find, texts)
     return [t if at is None else mentions.names[at] for t, at in zip(texts, found, strict=True)]
 
 
 def predict(method: Method, data: str | Path, *, hops: int | None = None) -> list[Record]:
-    """The OpenCSR leaderboard's records.
+    """Answer a file of questions in the format of the OpenCSR leaderboard.
 
-    It wants 100 concepts a question, so a shorter ranking is filled with the most frequent.
+    Args:
+        method: an `Engine` or a baseline.
+        data: a question file, which need not have answers.
+        hops: the most facts in a chain. The default is the method's own.
+
+    Returns:
+        A record for each question, with its `qid` and its `predictions`, best first. The
+        leaderboard wants 100 concepts, so a shorter ranking is filled with the most frequent ones.
     """
     questions, mentions = read_questions(data, labelled=False), method.index.mentions
     records = []
@@ -111,7 +136,11 @@ def predict(method: Method, data: str | Path, *, hops: int | None = None) -> lis
 
 
 def check_results_path(path: Path) -> None:
-    """Results may replace earlier results, and nothing else, such as the questions."""
+    """Check that writing results to `path` would replace nothing but earlier results.
+
+    Raises:
+        DrFactError: if the path holds anything else, such as the questions.
+    """
     if path.is_dir() or (path.is_file() and path.stat().st_size):
         with suppress(DrFactError):
             if all(
@@ -122,5 +151,6 @@ def check_results_path(path: Path) -> None:
 
 
 def write_records(path: Path, records: Iterable[Record]) -> None:
+    """Write records to a JSONL file atomically."""
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
         file.writelines(json.dumps(record) + "\n" for record in records)

@@ -1,4 +1,8 @@
-"""Rank passages for a file of questions, as a TREC run, and score that against qrels."""
+"""Rank passages for a file of questions, write them as a TREC run, and score the run.
+
+A run lists the passages retrieved for each question, best first. Qrels are the relevance judgements
+that it is scored against: for each question, a grade for each judged passage.
+"""
 
 import csv
 import json
@@ -24,12 +28,13 @@ CUTOFFS = (2, 5, 10, 100)
 TAG = "drfact"
 
 _CHUNK = 256
-_HEAD = 10  # Lines in which the header may be.
+_HEAD = 10  # The header is looked for in this many lines at the start of the qrels.
 _GRADE = re.compile(r"([-+]?\d{1,9})(?:[.,]0+)?(?:[eE][-+]?0+)?")
 _ITERATION = re.compile(r"Q?\d+(\.\d+)?|ITER", re.IGNORECASE)  # TREC's second column.
 _DELIMITERS = "\t,;| "
 _BEIR = ("queryid", "corpusid", "score")
-# Names for the columns, without case or punctuation. Those of a later group are a second choice.
+# The names that a header may give each column, in lower case and without punctuation. The second
+# group of names is tried only if none of the first is found.
 _COLUMNS = {
     "the question's id": ("queryid qid questionid topicid", "query question topic"),
     "the passage's id": (
@@ -45,7 +50,12 @@ Qrels = dict[str, dict[str, int]]
 
 
 def trec_id(name: str) -> str:
-    """The format splits at white space, so that is percent-encoded."""
+    """Percent-encode the white space in an id, because TREC's files use that to separate columns.
+
+    Example:
+        >>> trec_id("my notes.md:3")
+        'my%20notes.md:3'
+    """
     return re.sub(r"\s", lambda space: quote(space[0]), name)
 
 
@@ -57,29 +67,38 @@ def retrieve(
     qrels: Qrels | None = None,
     **options: Unpack[Options],
 ) -> Run:
-    """For each question's id, the ids of its first 100 passages, or facts, best first.
+    """Rank passages or facts for each question in a file.
 
-    As in BEIR, a query in BEIR's form gets no hit with its own id, and with `qrels` only the
-    judged questions are asked.
+    As in BEIR, a question that has the fields `_id` and `text` never gets a hit with its own id.
+
+    Args:
+        engine: the engine to search with.
+        data: a question file, which need not have answers.
+        passages: rank whole passages. If false, rank facts.
+        qrels: if given, only the questions that they judge are asked, as in BEIR.
+        **options: passed to `Engine.search`. Here `top` is 100 by default.
+
+    Returns:
+        For each question's id, the ids of its hits, best first.
     """
     questions, run = read_questions(data, labelled=False), {}
     if qrels is not None:
         _require_judged((question.id for question in questions), qrels)
         questions = [question for question in questions if trec_id(question.id) in qrels]
-    beir, top, echoes = _beir_ids(Path(data)), options.get("top", max(CUTOFFS)), 0
+    beir, top, self_hits = _beir_ids(Path(data)), options.get("top", max(CUTOFFS)), 0
     options["top"] = top + 1 if beir and isinstance(top, int) and top > 0 else top
     for first in progress(range(0, len(questions), _CHUNK), "searching", "blocks"):
         block = questions[first : first + _CHUNK]
         found = engine.search([question.text for question in block], passages=passages, **options)
         for question, hits in zip(block, found, strict=True):
             kept = [hit for hit in hits if hit.id != question.id or hit.id not in beir][:top]
-            echoes += any((hit.id, hit.text) == (question.id, question.text) for hit in kept)
+            self_hits += any((hit.id, hit.text) == (question.id, question.text) for hit in kept)
             run[question.id] = [hit.id for hit in kept]
-    if echoes:
+    if self_hits:
         log.warning(
             "%d questions found themselves in the corpus. To drop such hits as BEIR does, give "
             'the questions as a JSONL file with "_id" and "text".',
-            echoes,
+            self_hits,
         )
     if lost := sum(qrels.get(n, {}).get(n, 0) > 0 for n in map(trec_id, beir)) if qrels else 0:
         log.warning("%d relevant passages have their question's id. BEIR drops those too.", lost)
@@ -87,13 +106,16 @@ def retrieve(
 
 
 def _beir_ids(path: Path) -> set[str]:
-    """The ids of the questions that have BEIR's fields, `_id` and `text`."""
+    """Return the ids of the questions that have BEIR's fields, `_id` and `text`."""
     ids = (record.get("_id") for record in _records(path) if "text" in record)
     return {str(name).strip() for name in ids if name is not None} - {""}
 
 
 def _records(path: Path) -> Iterator[dict[str, Any]]:
-    """Those of a file that `read_questions` took, if it has one on each line or in each row."""
+    """Yield the raw records of a file that `read_questions` has accepted.
+
+    Only files with one record on each line or in each row are read.
+    """
     kind = Path(path.name.lower().removesuffix(".gz")).suffix
     if not path.is_file():  # A pipe cannot be read twice.
         return
@@ -113,7 +135,11 @@ def _records(path: Path) -> Iterator[dict[str, Any]]:
 
 
 def check_run_path(path: Path) -> None:
-    """A run may replace an earlier run, and nothing else, such as the qrels."""
+    """Check that writing a run to `path` would replace nothing but an earlier run of drfact's.
+
+    Raises:
+        DrFactError: if the path holds anything else, such as the qrels.
+    """
     try:
         if not path.exists() or all(line.endswith(f" {TAG}") for _, line in read_lines(path)):
             return
@@ -123,7 +149,14 @@ def check_run_path(path: Path) -> None:
 
 
 def write_run(path: str | Path, run: Run) -> None:
-    """Scores are minus the ranks: a chain's facts tie, and trec_eval would reorder ties by id."""
+    """Write a run in TREC's format, `question Q0 passage rank score drfact`.
+
+    Each score is minus the rank. The real scores would not do, because the facts of a chain tie and
+    trec_eval reorders ties by id.
+
+    Raises:
+        DrFactError: if `path` holds anything but an earlier run.
+    """
     check_run_path(Path(path))
     with replacing(Path(path)) as scratch, scratch.open("w", encoding="utf-8") as file:
         for question, ids in run.items():
@@ -132,26 +165,39 @@ def write_run(path: str | Path, run: Run) -> None:
 
 
 class _Header(NamedTuple):
+    """The layout of a qrels file, as its header gives it."""
+
     delimiter: str
     width: int
-    places: list[int]  # Of the question's id, the passage's id and the grade.
+    places: list[int]  # The columns of the question's id, the passage's id and the grade.
 
 
 def read_qrels(path: str | Path) -> Qrels:
-    """Columns by the names in their header, as in BEIR, or TREC's `question 0 passage grade`."""
+    """Read a file of relevance judgements.
+
+    If a header names the columns, as in BEIR, they may come in any order. Otherwise each line is
+    `question passage grade` or TREC's `question 0 passage grade`. If a passage is graded twice for
+    a question, the last grade counts. docs/evaluation.md lists the names of the columns.
+
+    Returns:
+        For each question's id, the grade of each passage's id. Ids are encoded by `trec_id`.
+
+    Raises:
+        DrFactError: if a line is malformed, or there are no judgements.
+    """
     qrels: Qrels = {}
     regraded = []
     for number, (question, passage, grade) in _judgements(Path(path)):
-        if not (question and passage and (whole := _GRADE.fullmatch(grade))):
+        if not (question and passage and (match := _GRADE.fullmatch(grade))):
             raise DrFactError(
                 f"{path}:{number}: expected a question's id, a passage's id and a whole-number "
                 f"grade, found {question[:40]!r}, {passage[:40]!r} and {grade[:40]!r}. "
                 f"Mend the line, or {_ADD_HEADER}."
             )
         grades, name = qrels.setdefault(trec_id(question), {}), trec_id(passage)
-        if grades.get(name, int(whole[1])) != int(whole[1]):
+        if grades.get(name, int(match[1])) != int(match[1]):
             regraded.append(number)
-        grades[name] = int(whole[1])
+        grades[name] = int(match[1])
     if not qrels:
         raise DrFactError(f"{path}: expected at least one judgement. Give a file of qrels.")
     if regraded:
@@ -160,7 +206,7 @@ def read_qrels(path: str | Path) -> Qrels:
 
 
 def _judgements(path: Path) -> Iterator[tuple[int, list[str]]]:
-    """Each line's question, passage and grade."""
+    """Yield each judgement's line number, with its question, passage and grade."""
     lines = (row for row in read_lines(path) if row[1].strip(f'{_DELIMITERS}"'))
     head = list(islice(lines, _HEAD))
     for at, (number, line) in enumerate(head):
@@ -177,7 +223,7 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 
 def _places(cells: list[str]) -> list[list[int]]:
-    """For each of `_COLUMNS`, the cells that name it."""
+    """Return, for each of `_COLUMNS`, the positions of the cells that name it."""
     names = [re.sub(r"[\W_]", "", cell.casefold()) for cell in cells]
     choices = [_BEIR] if set(_BEIR) <= set(names) else zip(*_COLUMNS.values(), strict=True)
     places: list[list[int]] = [[] for _ in _COLUMNS]
@@ -188,7 +234,7 @@ def _places(cells: list[str]) -> list[list[int]]:
 
 
 def _header(line: str, where: str) -> _Header | None:
-    """If the line names all three columns."""
+    """Parse a line as a header, or return None if it does not name all three columns."""
     for delimiter in _DELIMITERS:
         cells = _cells(line.lstrip("# "), delimiter)
         if not all(places := _places(cells)):
@@ -206,6 +252,7 @@ def _header(line: str, where: str) -> _Header | None:
 def _by_name(
     path: Path, lines: Iterator[tuple[int, str]], header: _Header
 ) -> Iterator[tuple[int, list[str]]]:
+    """Yield the judgements from the columns that the header names."""
     for number, line in lines:
         if _is_comment(line):
             continue
@@ -222,9 +269,9 @@ def _by_name(
                     f"{path}:{number}: expected a quoted cell to end at its closing quote "
                     f'({error}). Close it, and write a quote inside a cell as "".'
                 ) from None
-        # Between spaces an empty cell cannot be seen, and those after it would move.
-        least = header.width if header.delimiter == " " else max(header.places) + 1
-        if len(cells) < least or any(cells[header.width :]):
+        # With spaces as delimiters, an empty cell vanishes and shifts the rest, so require all.
+        min_cells = header.width if header.delimiter == " " else max(header.places) + 1
+        if len(cells) < min_cells or any(cells[header.width :]):
             raise DrFactError(
                 f"{path}:{number}: expected {header.width} columns, as in the header, found "
                 f"{len(cells)}. Mend the line."
@@ -233,14 +280,18 @@ def _by_name(
 
 
 def _by_place(path: Path, lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, list[str]]]:
-    """Three columns or TREC's four. Names above them may be unknown, but not out of place."""
+    """Yield the judgements from lines of three columns, or of TREC's four.
+
+    A first line without digits is skipped as a header with unknown names, unless a known name in it
+    shows that the columns are in another order.
+    """
     width = 0
     for number, line in lines:
         if _is_comment(line):
             continue
         splits = (_cells(line.strip(_DELIMITERS), delimiter) for delimiter in "\t ;,|")
         fitting = [cells for cells in splits if len(cells) in (3, 4)]
-        # A comma beside a space is the delimiter.
+        # In "q1, d1, 1" the delimiter is the comma, although splitting at spaces also fits.
         cells = min(fitting, key=lambda cells: cells[0].endswith(tuple(",;|")), default=[])
         if cells and not width and not re.search(r"\d", line):
             usual = ([0], [len(cells) - 2], [len(cells) - 1])
@@ -268,9 +319,17 @@ def _require_judged(questions: Iterable[str], qrels: Qrels) -> None:
 
 
 def score_run(run: Mapping[str, list[str]], qrels: Qrels) -> dict[str, Any]:
-    """Recall@K, nDCG@10 and MRR in percent, over the questions of the qrels.
+    """Score a run against relevance judgements.
 
-    One that the run lacks scores 0, as in ir_measures.
+    The scores are averaged over the questions of the qrels. A question that the run lacks scores 0,
+    as in ir_measures.
+
+    Returns:
+        The number of `questions` and, in percent, `recall@K` for each of `CUTOFFS`, `ndcg@10` and
+        `mrr`.
+
+    Raises:
+        DrFactError: if the qrels judge none of the run's questions.
     """
     _require_judged(run, qrels)
     ranked = {trec_id(name): ids for name, ids in run.items()}
@@ -285,10 +344,11 @@ def score_run(run: Mapping[str, list[str]], qrels: Qrels) -> dict[str, Any]:
 
 
 def _scores(ids: list[str], grades: dict[str, int]) -> Iterator[tuple[str, float]]:
+    """Yield each metric's name and value for one question's ranked ids."""
     gains = np.array([max(grades.get(trec_id(name), 0), 0) for name in ids])
     ideal = np.sort([grade for grade in grades.values() if grade > 0])[::-1]
     for k in CUTOFFS:
         yield f"recall@{k}", np.count_nonzero(gains[:k]) / max(len(ideal), 1)
-    found, best = ((g[:10] / np.log2(np.arange(len(g[:10])) + 2)).sum() for g in (gains, ideal))
-    yield "ndcg@10", found / (best or 1)
+    dcg, ideal_dcg = ((g[:10] / np.log2(np.arange(len(g[:10])) + 2)).sum() for g in (gains, ideal))
+    yield "ndcg@10", dcg / (ideal_dcg or 1)
     yield "mrr", 1 / (1 + int(np.argmax(gains > 0))) if gains.any() else 0.0
