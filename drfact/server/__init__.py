@@ -1,1 +1,1 @@
-"""The HTTP API and the page that explores answers."""
+"""The HTTP API, and the web page for exploring answers."""

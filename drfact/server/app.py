@@ -1,4 +1,8 @@
-"""The routes."""
+"""Define the HTTP API: its routes, and the bodies of its requests and responses.
+
+FastAPI publishes the docstrings of routes and models on the API page, so notes that are meant for
+developers are comments here.
+"""
 
 import asyncio
 import time
@@ -27,12 +31,13 @@ from drfact.server.live import Batcher, LiveEngine
 
 MAX_QUESTIONS = 1000
 MAX_TOP = 1000
-MAX_RESULTS = 100_000  # Questions times top times chains.
+MAX_RESULTS = 100_000  # The limit on questions * top * chains in one request.
 
 Value = str | bool | int | float
 Filter = Annotated[dict[str, Value | list[Value]] | None, Field(max_length=64)]
 
 
+# The fields that every request for answers or hits has.
 class Query(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, strict=True)
 
@@ -45,6 +50,7 @@ class Query(BaseModel):
     exclude: Filter = Field(None, description="Use no fact that matches in any field.")
 
 
+# The body of a request to /ask.
 class Ask(Query):
     model_config = ConfigDict(json_schema_extra={"examples": [{"question": "What do otters eat?"}]})
 
@@ -55,26 +61,31 @@ class Ask(Query):
     reader: bool | None = Field(None, description="False ranks concepts, without the reader.")
 
 
+# The body of a request to /search.
 class Search(Query):
     model_config = Ask.model_config
 
     passages: bool = Field(False, description="Rank whole passages, not facts.")
 
 
+# The body of a request to /explain, which takes only one question.
 class Explain(Ask):
     question: str
     choices: list[str] = Field([], max_length=26, description="For the reasoner to choose among.")
 
 
+# The response of /search for one question.
 class Found(BaseModel):
     question: str
     hits: list[Hit]
 
 
+# The response to bad input or a wrong token.
 class Refusal(BaseModel):
     detail: str = Field(description="What was expected, and how to put it right.")
 
 
+# The response of /health.
 class Health(BaseModel):
     status: str = Field(description='"ok", or "stale" if the newest version did not open.')
     version: str
@@ -87,18 +98,26 @@ def create_app(
     reasoner: Reasoner | None = None,
     min_score: float | None = None,
 ) -> FastAPI:
-    """`min_score` is for requests that state none."""
+    """Create the application that serves the API and the web page.
+
+    Args:
+        live: supplies the engine. While the application runs, it is kept up to date.
+        token: the bearer token that /ask, /search, /explain and /metrics require. Without one, only
+            requests addressed to localhost or a loopback address are served.
+        reasoner: if given, it adds the /explain route.
+        min_score: the threshold for requests that do not state their own.
+    """
     registry = prometheus.CollectorRegistry()
     prometheus.ProcessCollector(registry=registry)
     options: dict[str, Any] = {"namespace": "drfact", "registry": registry}
     seconds = prometheus.Histogram("request_seconds", "Time to answer", ["route"], **options)
     refused = prometheus.Counter("bad_requests", "Requests refused as bad input", **options)
-    sizes = prometheus.Histogram(
+    batch_sizes = prometheus.Histogram(
         "batch_questions", "Questions in a batch", buckets=(1, 2, 4, 8, 16, 32, 64), **options
     )
     facts = prometheus.Gauge("facts", "Facts in the index", **options)
     facts.set_function(lambda: len(live.engine.index.facts))
-    batcher = Batcher(live, sizes.observe)
+    batcher = Batcher(live, batch_sizes.observe)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -115,16 +134,17 @@ def create_app(
         lifespan=lifespan,
         redoc_url=None,
         responses={"4XX": {"model": Refusal, "description": "Bad input, or no right token."}},
-        telemetry={"auto_configure": False},  # No variable may make it export.
+        telemetry={"auto_configure": False},  # No environment variable may turn on its export.
         swagger_ui_parameters={"validatorUrl": None},
     )
     app.add_middleware(Guard, token=token, private=("/ask", "/search", "/explain", "/metrics"))
-    private = [Depends(HTTPBearer(auto_error=False))] if token else []  # For the OpenAPI page.
+    needs_token = [Depends(HTTPBearer(auto_error=False))] if token else []  # For the OpenAPI page.
 
     def with_threshold(query: Ask) -> dict[str, Any]:
         return query.model_dump() | ({"min_score": min_score} if query.min_score is None else {})
 
     async def answer(method: str, query: Query) -> tuple[list[str], list[Any]]:
+        """Check a request, and return its questions and their results from the named method."""
         start, given = time.perf_counter(), query.question
         if isinstance(given, str):
             texts = [check_question(given)]
@@ -138,13 +158,13 @@ def create_app(
         seconds.labels(method).observe(time.perf_counter() - start)
         return texts, results
 
-    @app.post("/ask", dependencies=private)
+    @app.post("/ask", dependencies=needs_token)
     async def ask(query: Ask) -> Result | list[Result]:
         """Answers, each with its chain. If none is found, the nearest passages."""
         _, results = await answer("ask", query)
         return results[0] if isinstance(query.question, str) else results
 
-    @app.post("/search", dependencies=private)
+    @app.post("/search", dependencies=needs_token)
     async def search(query: Search) -> Found | list[Found]:
         """Rank facts or passages, each with the chain that reached it."""
         pairs = zip(*await answer("search", query), strict=True)
@@ -152,9 +172,10 @@ def create_app(
         return found[0] if isinstance(query.question, str) else found
 
     if reasoner:
-        one_at_a_time = asyncio.Lock()  # Else it would take every thread from the other routes.
+        # Without the lock, explanations would take every thread from the other routes.
+        one_at_a_time = asyncio.Lock()
 
-        @app.post("/explain", dependencies=private)
+        @app.post("/explain", dependencies=needs_token)
         async def explained(query: Explain) -> Explanation:
             """As /ask, with the reasoner's answer, rationale, facts and thought graph."""
             with seconds.labels("explain").time():
@@ -168,7 +189,7 @@ def create_app(
             status="stale" if live.stale else "ok", version=__version__, explains=bool(reasoner)
         )
 
-    @app.get("/metrics", dependencies=private, response_class=Response)
+    @app.get("/metrics", dependencies=needs_token, response_class=Response)
     async def metrics() -> Response:
         """In the text format of Prometheus."""
         text = prometheus.generate_latest(registry)
@@ -185,6 +206,7 @@ def create_app(
         advice = "Send JSON, with Content-Type: application/json, as /docs describes."
         return await bad_input(request, DrFactError(f"{'; '.join(causes)}. {advice}"))
 
-    # Not mounted, which would also take the requests that have only their method wrong.
+    # The page is the router's fallback. If it were mounted, it would also catch requests that use
+    # the wrong HTTP method on one of the API's routes.
     app.router.default = StaticFiles(directory=Path(__file__).parent / "page", html=True)
     return app

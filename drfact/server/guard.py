@@ -1,4 +1,4 @@
-"""What every request must pass before the API sees it."""
+"""Check the host, token and size of every request, and add security headers to every response."""
 
 import ipaddress
 import secrets
@@ -9,14 +9,15 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-MAX_BODY = 2_000_000
+MAX_BODY = 2_000_000  # Bytes.
 
 _POLICY = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'"
-# Swagger UI starts from a script and styles in its page.
+# Swagger UI needs the inline script and styles in its page.
 _DOCS_POLICY = f"{_POLICY}; script-src 'self' 'unsafe-inline'; style-src 'self' 'unsafe-inline'"
 
 
 def is_loopback(host: str) -> bool:
+    """Return whether a host, given without a port, is "localhost" or a loopback address."""
     try:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
@@ -24,13 +25,23 @@ def is_loopback(host: str) -> bool:
 
 
 class Guard:
-    """With a token, the paths in `private` need it. With none, the Host must be this machine's,
-    which stops a web page from reaching the server under a name of its own."""
+    """ASGI middleware that controls access to the server.
+
+    It also refuses bodies of more than `MAX_BODY` bytes, and adds security headers to responses.
+
+    Args:
+        app: the application to protect.
+        token: the bearer token that the private paths require. If it is None, the Host header of
+            every request must be a loopback name instead. That stops a web page from reaching the
+            server under a name of its own (DNS rebinding).
+        private: the paths that require the token.
+    """
 
     def __init__(self, app: ASGIApp, token: str | None, private: Collection[str]) -> None:
         self._app, self._token, self._private = app, token, private
 
     def _refusal(self, path: str, headers: Headers) -> JSONResponse | None:
+        """Return the response that refuses a request, or None if the request may pass."""
         host = headers.get("host", "")
         if not self._token and not (is_loopback(host) or is_loopback(host.rpartition(":")[0])):
             detail = "Use localhost in the address, or set DRFACT_TOKEN to serve other names."

@@ -1,4 +1,4 @@
-"""An engine that follows its folders, and answers concurrent questions in batches."""
+"""Reload the served engine when its folders change, and answer concurrent questions in batches."""
 
 import asyncio
 import gc
@@ -32,11 +32,11 @@ POLL_SECONDS = 0.5
 
 _UNUSED_SECONDS = 24 * 3600
 
-_Files = Mapping[Path, Mapping[str, Any]]  # Sizes and checksums.
+_Files = Mapping[Path, Mapping[str, Any]]  # Each file's size and checksum.
 
 
-class _Mark(NamedTuple):
-    """Differs once a file has been written or replaced, even if its date was put back."""
+class _FileStatus(NamedTuple):
+    """A file's status, which changes when it is written or replaced, even if its date is reset."""
 
     inode: int
     size: int
@@ -44,8 +44,8 @@ class _Mark(NamedTuple):
     changed: float
 
 
-def _marks(folders: Iterable[Path]) -> dict[Path, _Mark]:
-    """Of the manifests and the files that they name, as far as those exist."""
+def _file_statuses(folders: Iterable[Path]) -> dict[Path, _FileStatus]:
+    """Return the status of each folder's manifest and the files it lists, skipping missing ones."""
     marks = {}
     for folder in folders:
         paths = [folder / MANIFEST]
@@ -54,25 +54,39 @@ def _marks(folders: Iterable[Path]) -> dict[Path, _Mark]:
         for path in paths:
             with suppress(OSError, ValueError):
                 found = path.stat()
-                marks[path] = _Mark(found.st_ino, found.st_size, found.st_mtime, found.st_ctime)
+                marks[path] = _FileStatus(
+                    found.st_ino, found.st_size, found.st_mtime, found.st_ctime
+                )
     return marks
 
 
 class Copies:
-    """Copies of weights, which an engine reads by their paths whenever it exports a stage.
+    """Keeps copies of weights, so that a served engine does not depend on the user's folders.
 
-    They are named by their content, so that versions and servers share them.
+    An engine reads weights by their paths whenever it exports a stage, and by then the originals
+    may have been replaced. The copies are named after their content, so versions and servers share
+    them. Those that have not been used for a day are deleted.
     """
 
     def of(self, folder: Path, files: _Files) -> Path:
-        """A folder that has these files of `folder`, checked against their checksums."""
+        """Return a folder that holds checked copies of some files.
+
+        The copies go in the cache, or in a temporary folder if the cache cannot be written.
+
+        Args:
+            folder: the folder that holds the originals. Paths within it are preserved.
+            files: the expected `bytes` and `sha256` of each file to copy, by its path.
+
+        Raises:
+            DrFactError: if a file is outside `folder`, or does not match its checksum.
+        """
         try:
             return self._copy(folder, files, cache_folder("served"))
         except OSError:  # The cache may be read-only.
             return self._copy(folder, files, Path(self._spare.name))
 
     def close(self) -> None:
-        """Remove those that are outside the cache."""
+        """Delete the temporary copies. Those in the cache are kept."""
         if spare := vars(self).pop("_spare", None):
             spare.cleanup()
 
@@ -104,15 +118,18 @@ class Copies:
 
 
 class _Version(NamedTuple):
+    """An open engine, with the manifests it was opened from and the copied weights it reads."""
+
     engine: Engine
     manifests: list[dict[str, Any]]
     copies: list[Path]
 
 
 class LiveEngine:
-    """`engine` is the newest version that opened. Work under way keeps the one it began with.
+    """Holds an engine, and replaces it when a new version of its index or model appears.
 
-    An open version needs none of the files in the index's or the model's folder.
+    Work under way keeps the engine that it began with. Once a version is open, it needs none of the
+    files in the index's or the model's folder. The arguments are those of `Engine`.
     """
 
     def __init__(
@@ -122,30 +139,35 @@ class LiveEngine:
         self._folders = {"index": index}
         if model and not means_untrained(model):
             self._folders["model"] = model
-        self._seen: dict[Path, _Mark] | None = None
-        self._fault: str | None = None
+        self._seen: dict[Path, _FileStatus] | None = None
+        self._last_error: str | None = None
         self._released = threading.Event()
         self.copies = Copies()
         self._version = self._open()
 
     @property
     def engine(self) -> Engine:
+        """The engine of the newest version that opened successfully."""
         return self._version.engine
 
     @property
     def stale(self) -> bool:
-        """Whether the folders hold something other than the version that is served."""
-        return self._fault is not None
+        """Whether the last refresh failed, so that the folders do not hold the version served."""
+        return self._last_error is not None
 
     def refresh(self) -> None:
-        """Switch if the folders hold another version, and it is whole."""
-        if self._released.is_set():  # Parts of an engine refer to each other.
+        """Switch to the version in the folders, if it is new and complete.
+
+        If it does not open, the current version stays in service and `stale` becomes true.
+        """
+        if self._released.is_set():  # An old engine leaves reference cycles to collect.
             self._released.clear()
             gc.collect()
-        marks, has_copies = _marks(self._folders.values()), self._keep_copies()
+        marks, has_copies = _file_statuses(self._folders.values()), self._keep_copies()
         if marks == self._seen and (has_copies or self.stale):
             return
-        # A file that was written just now could be written again and keep its mark.
+        # A file written just now could be written again without its status changing, so the
+        # statuses are remembered only once they are old enough.
         settled = all(abs(time.time() - mark.changed) > SETTLED_SECONDS for mark in marks.values())
         self._seen = marks if settled else None
         try:
@@ -156,14 +178,14 @@ class LiveEngine:
                 self._version = version
                 log.info("Now answering from %s facts.", f"{len(self.engine.index.facts):,}")
         except Exception as error:
-            if str(error) != self._fault:
+            if str(error) != self._last_error:
                 log.warning("Still answering from the earlier version: %s", error)
-            self._fault = str(error)
+            self._last_error = str(error)
         else:
-            self._fault = None
+            self._last_error = None
 
     def _keep_copies(self) -> bool:
-        """Mark them as in use. False if they are gone, as when the cache has been emptied."""
+        """Mark the copied weights as in use. Return False if they are gone from the cache."""
         try:
             for copy in self._version.copies:
                 os.utime(copy)
@@ -189,12 +211,16 @@ class LiveEngine:
         return _Version(engine, manifests, copies)
 
     def _read_index(self) -> Index:
-        """Again if a file changed meanwhile, since what was read may not be what was checked."""
+        """Read the index into memory, and point its encoder at a copy of the weights.
+
+        If a file changes meanwhile, the index is read again, since what was read may not be what
+        was checked.
+        """
         while True:
-            before = _marks([self._index])
+            before = _file_statuses([self._index])
             with in_memory():
                 index = Index(self._index)
-            if _marks([self._index]) == before:
+            if _file_statuses([self._index]) == before:
                 break
             del index
         folder = index.checkpoint.folder
@@ -209,6 +235,7 @@ class LiveEngine:
         return stored, copy
 
     async def follow(self) -> None:
+        """Call `refresh` every `POLL_SECONDS`, until cancelled."""
         while True:
             await asyncio.sleep(POLL_SECONDS)
             await asyncio.to_thread(self.refresh)
@@ -221,14 +248,31 @@ class _Job(NamedTuple):
 
 
 class Batcher:
-    """Takes whatever is waiting as the next batch, so a lone question waits for nothing."""
+    """Gathers concurrent questions into batches for the engine.
+
+    Each batch is whatever is waiting, up to `MAX_BATCH` questions, so a lone question is not
+    delayed. Questions are answered only while `work` is running.
+
+    Args:
+        live: supplies the engine for each batch.
+        observe: called with the size of each batch, for the metrics.
+    """
 
     def __init__(self, live: LiveEngine, observe: Callable[[int], object]) -> None:
         self._live, self._observe = live, observe
         self._queue: asyncio.Queue[_Job] = asyncio.Queue()
 
     async def answer(self, method: str, questions: list[str], options: dict[str, Any]) -> list[Any]:
-        """A long list joins the queue a batch at a time, so that others get their turn."""
+        """Queue some questions, and return their results in order.
+
+        A long list joins the queue one batch at a time, so that other requests get their turn.
+
+        Args:
+            method: the engine's method to call, "ask" or "search".
+            questions: the texts of the questions.
+            options: the method's keyword arguments, as JSON-like values. Only questions with the
+                same method and options share a batch.
+        """
         call, loop, results = json.dumps([method, options]), asyncio.get_running_loop(), []
         for first in range(0, len(questions), MAX_BATCH):
             jobs = [_Job(call, q, loop.create_future()) for q in questions[first:][:MAX_BATCH]]
@@ -238,6 +282,7 @@ class Batcher:
         return results
 
     async def work(self) -> None:
+        """Answer the queued questions, batch by batch, until cancelled."""
         while True:
             jobs = [await self._queue.get()]
             while len(jobs) < MAX_BATCH and not self._queue.empty():
@@ -250,6 +295,7 @@ class Batcher:
                 await self._run(call, group)
 
     async def _run(self, call: str, jobs: list[_Job]) -> None:
+        """Answer one batch in a thread, and give each job its result or the batch's exception."""
         method, options = json.loads(call)
         work, questions = getattr(self._live.engine, method), [job.question for job in jobs]
         try:
