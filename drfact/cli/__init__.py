@@ -1,4 +1,4 @@
-"""The command line. It only wraps the Python API, and imports that when a command runs."""
+"""The command line, a thin wrapper that imports the Python API only when a command runs."""
 
 import logging
 import os
@@ -10,7 +10,11 @@ from drfact.errors import DrFactError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command. Bad input gives status 2 and one message."""
+    """Run the command given by `argv`, or by the process's arguments, and return its exit status.
+
+    The status is 0 on success and 130 if interrupted. Bad input or an error from the operating
+    system prints one message and gives 2.
+    """
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     os.environ["KERAS_BACKEND"] = "tensorflow"

@@ -1,4 +1,4 @@
-"""The commands under `drfact got`."""
+"""Carry out the commands under `drfact got`, which use the Graph-of-Thought reasoner alone."""
 
 from argparse import Namespace
 from dataclasses import asdict, fields
@@ -14,12 +14,14 @@ from drfact.got.config import ReasonerConfig, ReasonerTraining
 
 
 def _problems(options: Namespace, split: str) -> list[got.Problem]:
+    """Read the problems in `--data`, taking `split` unless `--split` names another."""
     given = {name: getattr(options, name) for name in ("captions", "images", "lectures")}
     split = options.split or split
     return [p for path in options.data for p in got.read_problems(path, split=split, **given)]
 
 
 def _with_facts(problems: list[got.Problem], options: Namespace) -> list[got.Problem]:
+    """Give each problem facts from `--index`, if an index was given."""
     if options.index:
         engine = drfact.Engine(options.index, options.model)
         return got.with_facts(problems, engine, options.facts or "chains")
@@ -29,16 +31,17 @@ def _with_facts(problems: list[got.Problem], options: Namespace) -> list[got.Pro
 
 
 def _held_out(path: Path) -> list[tuple[str, str]]:
-    """The ids and questions of a file of problems, or of one of OpenCSR's."""
+    """Return the (id, question) pairs of a file to exclude. Only OpenCSR's files give ids."""
     if path.name.startswith("linked_"):
         return [(q.id, q.text) for q in read_questions(path, labelled=False)]
     return [("", problem.question) for problem in got.read_problems(path, split="test")]
 
 
 def train(options: Namespace) -> None:
+    """Train a reasoner on the problems that `--exclude` leaves, and print each stage's steps."""
     problems = _problems(options, "train")
-    if held := [pair for path in options.exclude for pair in _held_out(path)]:
-        ids, questions = map(set, zip(*held, strict=True))
+    if held_out := [pair for path in options.exclude for pair in _held_out(path)]:
+        ids, questions = map(set, zip(*held_out, strict=True))
         problems = got.unseen([p for p in problems if p.id not in ids], list(questions))
     names = [field.name for kind in (ReasonerConfig, ReasonerTraining) for field in fields(kind)]
     given = {k: v for k, v in vars(options).items() if k in (*names, "t5", "vision", "config")}
@@ -46,6 +49,7 @@ def train(options: Namespace) -> None:
 
 
 def evaluate(options: Namespace) -> None:
+    """Print a reasoner's scores on problems, and write each result to `--out` if given."""
     if options.out:
         check_results_path(options.out)
     problems = _with_facts(_problems(options, "test"), options)
@@ -60,6 +64,7 @@ def evaluate(options: Namespace) -> None:
 
 
 def ask(options: Namespace) -> None:
+    """Print the answer, rationale and thought graph for one multiple-choice problem."""
     given = {name: getattr(options, name) for name in ("context", "caption", "image")}
     problem = got.Problem(options.question, tuple(options.option), **given)
     found = got.Reasoner(options.reasoner, exact=options.exact).ask(problem)

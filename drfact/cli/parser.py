@@ -1,4 +1,4 @@
-"""The commands' arguments."""
+"""Define the commands, their arguments and their help texts."""
 
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction
 from collections.abc import Collection
@@ -18,10 +18,10 @@ from drfact.model.config import METHODS, PRESETS, TO_TRAIN, TRAINED_METHODS, Mod
 from drfact.storage.files import as_utf8
 from drfact.training.config import PRETRAIN, PRETRAIN_SETTINGS, TRAIN_PRESETS, TrainConfig
 
-_KINDS = "a folder, a document such as Markdown, PDF or DOCX, or records such as CSV or JSONL"
-_STRICT = "stop if any file cannot be read"
-_LAYERS = "a Python file with your own Follow or ReadOut layer"
-_MODEL = "made by `drfact train`, or untrained (default: the weights in the package)"
+_CORPUS_HELP = "a folder, a document such as Markdown, PDF or DOCX, or records such as CSV or JSONL"
+_STRICT_HELP = "stop if any file cannot be read"
+_LAYERS_HELP = "a Python file with your own Follow or ReadOut layer"
+_MODEL_HELP = "made by `drfact train`, or untrained (default: the weights in the package)"
 _FOLDER: dict[str, Any] = {"type": Path, "metavar": "DIR"}
 _FILE: dict[str, Any] = {"type": Path, "metavar": "FILE"}
 _FILES: dict[str, Any] = _FILE | {"nargs": "+", "action": "extend"}
@@ -29,6 +29,16 @@ _OPTIONS: dict[str, Any] = {"action": "append", "type": as_utf8, "help": "repeat
 
 
 def _add_settings(parser: ArgumentParser, *presets: Any, only: Collection[str] = ()) -> None:
+    """Add a flag for each field of a settings dataclass that was declared with `setting`.
+
+    A flag that is not given is absent from the parsed options, so it overrides nothing.
+
+    Args:
+        parser: the command to add the flags to.
+        *presets: instances of the dataclass. The help shows the first one's values as the defaults,
+            and any others that differ as the paper's.
+        only: the names of the fields to add. The default is all.
+    """
     for field in fields(presets[0]):
         if field.metadata and (not only or field.name in only):
             usual, *others = dict.fromkeys(getattr(preset, field.name) for preset in presets)
@@ -42,7 +52,8 @@ def _add_settings(parser: ArgumentParser, *presets: Any, only: Collection[str] =
             )
 
 
-def _command(commands: Any, name: str, about: str) -> ArgumentParser:
+def _add_command(commands: Any, name: str, about: str) -> ArgumentParser:
+    """Add a command, with the `--quiet` flag that all commands have."""
     parser = commands.add_parser(name, help=about, description=f"{about[0].upper()}{about[1:]}.")
     parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
     return parser
@@ -54,10 +65,11 @@ def _add_reasoner(parser: ArgumentParser, default: str | None) -> None:
 
 
 def _add_got(root: ArgumentParser) -> None:
+    """Add the commands under `drfact got`."""
     commands = root.add_subparsers(dest="action", required=True, metavar="COMMAND")
-    learning = _command(commands, "train", "train both stages on multiple-choice problems")
-    scoring = _command(commands, "evaluate", "score answers and rationales")
-    asking = _command(commands, "ask", "write a rationale for one problem, and answer it")
+    learning = _add_command(commands, "train", "train both stages on multiple-choice problems")
+    scoring = _add_command(commands, "evaluate", "score answers and rationales")
+    asking = _add_command(commands, "ask", "write a rationale for one problem, and answer it")
     for parser in (learning, scoring):
         about = "AQuA-RAT, MathQA, ScienceQA, or AI2's JSONL"
         parser.add_argument("--data", required=True, help=about, **_FILES)
@@ -66,7 +78,7 @@ def _add_got(root: ArgumentParser) -> None:
         parser.add_argument("--images", help="holds ScienceQA's SPLIT/ID/image.png", **_FOLDER)
         parser.add_argument("--lectures", action="store_true", help="rationales include them")
         parser.add_argument("--index", help="give each problem facts from this index", **_FOLDER)
-        parser.add_argument("--model", help=f"retrieves them; {_MODEL}", **_FOLDER)
+        parser.add_argument("--model", help=f"retrieves them; {_MODEL_HELP}", **_FOLDER)
         parser.add_argument("--facts", choices=FACT_SOURCES, help="default: chains")
     for parser in (scoring, asking):
         _add_reasoner(parser, DEFAULT_T5)
@@ -88,20 +100,22 @@ def _add_got(root: ArgumentParser) -> None:
 
 
 def make_parser() -> ArgumentParser:
+    """Build the argument parser for `drfact` and all its commands."""
     root = ArgumentParser("drfact", description="Answer questions by following chains of facts.")
     root.add_argument("--version", action="version", version=f"drfact {__version__}")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, about: str, *, index: bool = True) -> ArgumentParser:
-        parser = _command(commands, name, about)
+        parser = _add_command(commands, name, about)
         if index:
             parser.add_argument("--index", required=True, help="made by `drfact index`", **_FOLDER)
         return parser
 
     def answering(name: str, about: str) -> ArgumentParser:
+        """Add a command that answers or searches, with the shared flags that apply to it."""
         parser = command(name, about)
-        parser.add_argument("--model", help=_MODEL, **_FOLDER)
-        parser.add_argument("--layers", help=_LAYERS, **_FILE)
+        parser.add_argument("--model", help=_MODEL_HELP, **_FOLDER)
+        parser.add_argument("--layers", help=_LAYERS_HELP, **_FILE)
         if name in ("ask", "serve", "evaluate", "predict"):
             about = "read the answer out of the chains, or only rank concepts"
             parser.add_argument("--reader", action=BooleanOptionalAction, help=about)
@@ -128,6 +142,7 @@ def make_parser() -> ArgumentParser:
         return parser
 
     def training(name: str, about: str) -> ArgumentParser:
+        """Add a command that trains, with the flags for its data and output."""
         parser = command(name, about)
         about = "questions with answers" + " (default: learn from the corpus)" * (name == "train")
         parser.add_argument("--data", default=[], required=name != "train", help=about, **_FILES)
@@ -137,7 +152,7 @@ def make_parser() -> ArgumentParser:
         return parser
 
     parser = command("index", "build an index from files and folders", index=False)
-    parser.add_argument("corpus", nargs="+", type=Path, metavar="CORPUS", help=_KINDS)
+    parser.add_argument("corpus", nargs="+", type=Path, metavar="CORPUS", help=_CORPUS_HELP)
     parser.add_argument("--out", required=True, help="where to write the index", **_FOLDER)
     parser.add_argument("--vocab", help="concepts, one a line (default: mine them)", **_FILE)
     parser.add_argument("--preset", choices=PRESETS, default="default")
@@ -146,7 +161,7 @@ def make_parser() -> ArgumentParser:
     for role, before in (("query", "a question"), ("passage", "a fact")):
         about = f"what the encoder wants before {before}"
         parser.add_argument(f"--{role}-prefix", type=as_utf8, metavar="TEXT", help=about)
-    parser.add_argument("--strict", action="store_true", help=_STRICT)
+    parser.add_argument("--strict", action="store_true", help=_STRICT_HELP)
     parser.add_argument("--miner", choices=("rules", "spacy"), help="how to find concepts")
     parser.add_argument("--reuse", help="take unchanged stages from this index", **_FOLDER)
     parser.add_argument(
@@ -159,9 +174,9 @@ def make_parser() -> ArgumentParser:
     )
 
     parser = command("add", "add files and folders, and bring the index up to date with all")
-    parser.add_argument("corpus", nargs="*", type=Path, metavar="CORPUS", help=_KINDS)
+    parser.add_argument("corpus", nargs="*", type=Path, metavar="CORPUS", help=_CORPUS_HELP)
     parser.add_argument("--replace", action="store_true", help="take over ids from other files")
-    parser.add_argument("--strict", action="store_true", help=_STRICT)
+    parser.add_argument("--strict", action="store_true", help=_STRICT_HELP)
     parser.add_argument("--prune", action="store_true", help="remove files that are out of reach")
     parser.add_argument("--dry-run", action="store_true", help="only show what would change")
 
@@ -203,7 +218,7 @@ def make_parser() -> ArgumentParser:
     parser.add_argument("--preset", choices=PRESETS, default=SUPPRESS, help="default: the index's")
     parser.add_argument("--method", choices=TRAINED_METHODS, help="default: drfact")
     parser.add_argument("--init", help="a model to start from, or untrained", **_FOLDER)
-    parser.add_argument("--layers", help=_LAYERS, **_FILE)
+    parser.add_argument("--layers", help=_LAYERS_HELP, **_FILE)
     parser.add_argument("--base", help="the model whose answers a re-ranker learns from", **_FOLDER)
     parser.add_argument("--encoder", metavar="ID", help="a re-ranker's own (default: the index's)")
     _add_settings(parser, *TO_TRAIN.values())
@@ -237,4 +252,5 @@ def make_parser() -> ArgumentParser:
     return root
 
 
+# The names of the settings that `train` and `pretrain` pass on from their flags.
 SETTINGS = [field.name for settings in (ModelConfig, TrainConfig) for field in fields(settings)]
