@@ -1,4 +1,9 @@
-"""Graph-of-Thought: write a rationale, then answer from it. Retrieval does not depend on this."""
+"""The Graph-of-Thought reasoner (Yao et al., 2023), which answers multiple-choice problems.
+
+It has two stages, each a T5. The first writes a rationale, and the second uses that to choose an
+option. Both can also read a graph of their input, and an image. Retrieval does not depend on this
+package. See docs/reasoner.md.
+"""
 
 from typing import TYPE_CHECKING
 

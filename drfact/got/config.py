@@ -12,6 +12,8 @@ FACT_SOURCES = ("chains", "bm25")
 
 @dataclass(frozen=True)
 class ReasonerConfig:
+    """The settings that shape a reasoner and its inputs. They are stored with its weights."""
+
     graph: bool = setting(True, 0, 1, "read the thought graph")
     input_tokens: int = setting(512, 16, 4096, "the longest input; the context is cut first")
     rationale_tokens: int = setting(96, 1, 1024, "the longest rationale")
@@ -24,6 +26,8 @@ class ReasonerConfig:
 
 @dataclass(frozen=True)
 class ReasonerTraining:
+    """The settings for training a reasoner's two stages."""
+
     epochs: int = setting(1, 1, 1000, "passes over the problems, for each stage")
     rationale_steps: int = setting(0, 0, 1e9, "steps of the first stage, in place of epochs")
     answer_steps: int = setting(0, 0, 1e9, "steps of the second stage, in place of epochs")

@@ -1,4 +1,4 @@
-"""Accuracy, by category too, and ROUGE-L for rationales."""
+"""Score a reasoner's answers by accuracy, and its rationales by ROUGE-L."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,15 +10,21 @@ from drfact.evaluation.metrics import summarise
 from drfact.got.problems import Problem
 from drfact.got.reasoner import Reasoner
 
+# ScienceQA's categories: natural, social and language science; text, image or no context; grades.
 GROUPS = ("NAT", "SOC", "LAN", "TXT", "IMG", "NO", "G1-6", "G7-12")
 
 
 def evaluate(reasoner: Reasoner, problems: Sequence[Problem]) -> dict[str, Any]:
-    """Answer from the predicted rationales, and score.
+    """Score a reasoner on problems with known answers. It answers from its own rationales.
 
     Returns:
-        `scores`, where `accuracy`, each category and `rouge_l` have a `count`, and a `mean` with
-        its 95% interval in percent; `cut`, the inputs that were too long; and `problems`.
+        A dictionary with `scores`, `cut` and `problems`. `scores` has `accuracy`, the accuracy in
+        each category, and `rouge_l` over the problems that have a rationale. Each has a `count` of
+        problems and, in percent, a `mean` with the `low` and `high` of its 95% interval. `cut` is
+        the number of inputs that were too long. `problems` has a record of each problem's result.
+
+    Raises:
+        DrFactError: if there are no problems, one lacks its answer, or the got extra is missing.
     """
     require_extra("Scoring rationales", "got", "rouge_score")
     from rouge_score.rouge_scorer import RougeScorer

@@ -1,4 +1,4 @@
-"""Problems from the files of AQuA-RAT, MathQA, ScienceQA and AI2's exams."""
+"""Read multiple-choice problems from the files of AQuA-RAT, MathQA, ScienceQA and AI2's exams."""
 
 import json
 import re
@@ -13,7 +13,8 @@ from drfact.errors import DrFactError
 from drfact.got.problems import LETTERS, Problem
 from drfact.text.lines import parse_json, read_records, read_text
 
-_LABEL = re.compile(r"^\s*\(?([A-E])\s*\)(?:\s*\1\))*\s*")  # AQuA-RAT often has it twice.
+# An option's label, such as "A)". AQuA-RAT often repeats it.
+_LABEL = re.compile(r"^\s*\(?([A-E])\s*\)(?:\s*\1\))*\s*")
 _MATHQA_LABEL = re.compile(r"(?:^|,\s*)[a-e] \) ")
 _SUBJECTS = {"natural science": "NAT", "social science": "SOC", "language science": "LAN"}
 
@@ -26,15 +27,22 @@ def read_problems(
     images: str | Path | None = None,
     lectures: bool = False,
 ) -> list[Problem]:
-    """Read one file. The options are for ScienceQA.
+    """Read a file of problems, recognising its format from its fields.
+
+    The keyword arguments are for ScienceQA.
 
     Args:
-        split: the one to take from a file that has several.
-        captions: its captions.json.
-        images: the folder that holds SPLIT/ID/image.png. Images that it lacks are counted.
-        lectures: put each lecture before its solution, as the paper does.
+        path: a JSON or JSONL file in one of the formats that docs/reasoner.md lists.
+        split: the split to take, such as "train". It is required if the file has several.
+        captions: ScienceQA's captions.json.
+        images: the folder that holds SPLIT/ID/image.png. A problem whose image is missing goes
+            without it, and a warning counts those.
+        lectures: put each lecture before its solution in the rationale, as the paper does.
+
+    Raises:
+        DrFactError: if a file is malformed, has no problems, or needs another `split`.
     """
-    records, problems, lacking = list(_records(Path(path))), [], 0
+    records, problems, missing_images = list(_records(Path(path))), [], 0
     splits = sorted({str(record.get("split")) for _, _, record in records})
     if len(splits) > 1:
         if split not in splits:
@@ -48,9 +56,9 @@ def read_problems(
             problem = _problem(record, lectures)
             if record.get("image"):
                 folder = Path(images or "") / str(record.get("split", "")) / key
-                named = f"{escape(Path(record['image']).stem)}.*"
-                image = min(folder.glob(named), default=None) if images else None
-                lacking += bool(images) and image is None
+                pattern = f"{escape(Path(record['image']).stem)}.*"
+                image = min(folder.glob(pattern), default=None) if images else None
+                missing_images += bool(images) and image is None
                 problem = replace(problem, caption=captioned.get(key, ""), image=image)
         except DrFactError as error:
             raise DrFactError(f"{where}: {error}") from None
@@ -60,14 +68,15 @@ def read_problems(
                 f"({error!r}). The manual's page on the reasoner lists their fields."
             ) from None
         problems.append(replace(problem, id=str(record.get("id", key))))
-    if lacking:
-        log.warning("%s lacks the images of %d problems, which go without.", images, lacking)
+    if missing_images:
+        log.warning("%s lacks the images of %d problems, which go without.", images, missing_images)
     if not problems:
         raise DrFactError(f"{path} has no problems.")
     return problems
 
 
 def _json(path: Path) -> Any:
+    """Parse a whole file as JSON. A syntax error is returned, not raised, as it may be JSONL."""
     try:
         return parse_json(read_text(path), path)
     except json.JSONDecodeError as error:
@@ -82,7 +91,10 @@ def _captions(path: Path) -> dict[str, str]:
 
 
 def _records(path: Path) -> Iterator[tuple[str, str, dict[str, Any]]]:
-    """Each record's place, key and fields. AQuA-RAT's .json files hold a record on each line."""
+    """Yield each record's location for error messages, its key, and its fields in lower case.
+
+    The content decides between JSON and JSONL, since AQuA-RAT's .json files are really JSONL.
+    """
     whole = _json(path)
     if isinstance(whole, list):
         whole = {str(number): record for number, record in enumerate(whole, 1)}
@@ -96,7 +108,8 @@ def _records(path: Path) -> Iterator[tuple[str, str, dict[str, Any]]]:
         yield where, key, {name.strip().lower(): value for name, value in record.items()}
 
 
-def _place(label: object, labels: Sequence[str]) -> int | None:
+def _answer_position(label: object, labels: Sequence[str]) -> int | None:
+    """Return the position of the right option's label among `labels`, or None if there is none."""
     if label is None:
         return None
     if (wanted := str(label).strip().upper()) not in list(labels):
@@ -107,24 +120,26 @@ def _place(label: object, labels: Sequence[str]) -> int | None:
 
 
 def _problem(record: dict[str, Any], lectures: bool) -> Problem:
+    """Make a problem from a record of any of the supported formats."""
     question = record["problem"] if "problem" in record else record["question"]
     if isinstance(question, dict):
         labels = [str(choice["label"]).upper() for choice in question["choices"]]
         options = tuple(choice["text"] for choice in question["choices"])
-        answer = _place(record.get("answerkey"), labels)
+        answer = _answer_position(record.get("answerkey"), labels)
         return Problem(question["stem"], options, answer=answer, rationale=record.get("fact1", ""))
     if "choices" in record:
-        return _science(record, lectures)
+        return _scienceqa_problem(record, lectures)
     listed = record["options"]
-    if isinstance(listed, str):  # MathQA's, which is sometimes a printed list.
+    if isinstance(listed, str):  # MathQA's options are one string, sometimes a printed list.
         listed = _MATHQA_LABEL.split(re.sub(r"^\['|'\]$|'(?=, ')|(?<=', )'", "", listed))[1:]
     options = tuple(_LABEL.sub("", option).strip() or "-" for option in listed)
-    answer = _place(record.get("correct"), LETTERS[: len(options)])
+    answer = _answer_position(record.get("correct"), LETTERS[: len(options)])
     rationale = record.get("rationale", "").strip('" ')
     return Problem(question, options, answer=answer, rationale=rationale)
 
 
-def _science(record: dict[str, Any], lectures: bool) -> Problem:
+def _scienceqa_problem(record: dict[str, Any], lectures: bool) -> Problem:
+    """Make a problem from a ScienceQA record, with the categories that it is scored in."""
     hint, pictured = record.get("hint") or "", bool(record.get("image"))
     groups: list[object] = [_SUBJECTS.get(record.get("subject", ""))]
     groups += [hint and "TXT", pictured and "IMG", not (hint or pictured) and "NO"]

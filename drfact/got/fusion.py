@@ -1,19 +1,27 @@
-"""The graph encoder, and the gate that mixes graph and image into the text's states."""
+"""Encode the thought graph, and mix it and the image into the text's states through a gate."""
 
 from drfact.backends.keras import keras, ops, rows
 from drfact.backends.tensorflow import tf
 from drfact.encoding.transformer import Tensor, dense, gelu
 from drfact.got.t5 import BARRED
 
-_OPENING = 10.0  # The gate's opening is kept this much smaller, so that it learns faster.
+# The weight that opens the gate is multiplied by this, so that it learns faster.
+_OPENING_SCALE = 10.0
 
 
-def _applied(layer: keras.layers.Dense, x: Tensor) -> Tensor:
+def _apply_dense(layer: keras.layers.Dense, x: Tensor) -> Tensor:
+    """Apply a dense layer's kernel and bias to the last axis of `x`."""
     return tf.matmul(x, layer.kernel) + layer.bias
 
 
 class GraphAttention(keras.layers.Layer):
-    """One layer of Velickovic et al. (2018), with its heads concatenated and a GELU."""
+    """One graph attention layer (Velickovic et al., 2018), with concatenated heads and a GELU.
+
+    Args:
+        inputs: the width of each node's input.
+        heads: the number of attention heads.
+        head_width: the width of each head's output.
+    """
 
     def __init__(self, inputs: int, heads: int, head_width: int) -> None:
         super().__init__()
@@ -23,7 +31,15 @@ class GraphAttention(keras.layers.Layer):
         self.built = True
 
     def call(self, nodes: Tensor, neighbours: Tensor) -> Tensor:
-        """`neighbours` is (batch, nodes, nodes), with 1 for each edge and on the diagonal."""
+        """Update each node by attending to its neighbours.
+
+        Args:
+            nodes: the nodes' states, (batch, nodes, inputs).
+            neighbours: (batch, nodes, nodes), with 1 for each edge and on the diagonal.
+
+        Returns:
+            The new states, (batch, nodes, heads * head_width).
+        """
         batch = ops.shape(nodes)[0]
         x = ops.reshape(tf.matmul(nodes, self.kernel), (batch, -1, self.heads, self.head_width))
         x = ops.transpose(x, (0, 2, 1, 3))
@@ -35,11 +51,15 @@ class GraphAttention(keras.layers.Layer):
 
 
 class Fusion(keras.layers.Layer):
-    """(1 - λ) text + λ image + λ graph. λ has a factor that starts at 0, so T5 starts as it was.
+    """Mixes a thought graph and an image into the states of T5's encoder.
+
+    The result is (1 - λ) text + λ image + λ graph, where λ is a learned gate. It has a factor that
+    starts at 0, so before training the model behaves exactly as the pretrained T5 does.
 
     Args:
-        heads: of the graph attention, or 0 for no graph.
-        patch_width: of the image encoder, or 0 for none.
+        width: the width of T5's states.
+        heads: the number of graph attention heads, or 0 to read no graph.
+        patch_width: the width of the image encoder's features, or 0 to read no image.
     """
 
     def __init__(self, width: int, heads: int, patch_width: int) -> None:
@@ -57,29 +77,44 @@ class Fusion(keras.layers.Layer):
         self.built = True
 
     def _gathered(self, text: Tensor, items: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
-        """What each token finds among the items, which is 0 if there are none, and if any are."""
+        """Let each token of the text attend to the items, which are nodes or patches.
+
+        Returns:
+            What each token gathers, (batch, tokens, width), and whether a row has any items,
+            (batch, 1, 1). Both are 0 for a row without items.
+        """
         scores = ops.matmul(text, ops.transpose(items, (0, 2, 1))) * self.width**-0.5
         present = ops.expand_dims(present, 1)
         weights = ops.softmax(scores + (1.0 - present) * BARRED) * present
         return ops.matmul(weights, items), ops.max(present, axis=-1, keepdims=True)
 
     def call(self, text: Tensor, **given: Tensor) -> Tensor:
-        """Fuse `text` (batch, tokens, width).
+        """Mix the graph, the image or both into the text's states.
 
-        A graph is `node_states`, the encoded list of nodes; `places`, where each node's <s> is in
-        them when they are flattened; `neighbours`; and `node_mask`. An image is `patches` and
-        `patch_mask`.
+        A graph has four inputs. `node_states` (batch, node tokens, width) is the encoded list of
+        its nodes. `places` (batch, nodes) locates each node's marker token in those states, once
+        their first two axes are flattened. `neighbours` (batch, nodes, nodes) is the adjacency
+        matrix, and `node_mask` (batch, nodes) is 0 at padding.
+
+        An image has two: `patches` (batch, patches, patch_width) and `patch_mask` (batch, patches).
+
+        Args:
+            text: the encoder's states, (batch, tokens, width).
+            **given: those inputs, for the graph and the image if the layer was built to read them.
+
+        Returns:
+            States with the shape of `text`.
         """
         found = []
         if "node_states" in given:
             nodes = rows(ops.reshape(given["node_states"], (-1, self.width)), given["places"])
             x = self.attention.call(nodes, given["neighbours"])
-            x = nodes + _applied(self.feed, self.out_attention.call(x, given["neighbours"]))
+            x = nodes + _apply_dense(self.feed, self.out_attention.call(x, given["neighbours"]))
             found.append(self._gathered(text, x, given["node_mask"]))
         if "patches" in given:
-            patches = _applied(self.project, given["patches"]) * self.width**-0.5
+            patches = _apply_dense(self.project, given["patches"]) * self.width**-0.5
             found.append(self._gathered(text, patches, given["patch_mask"]))
         views, present = zip(*found, strict=True)
-        gate = ops.sigmoid(_applied(self.gate, ops.concatenate([text, *views], axis=-1)))
-        gate = gate * ops.tanh(_OPENING * self.opening) * ops.minimum(sum(present), 1.0)
+        gate = ops.sigmoid(_apply_dense(self.gate, ops.concatenate([text, *views], axis=-1)))
+        gate = gate * ops.tanh(_OPENING_SCALE * self.opening) * ops.minimum(sum(present), 1.0)
         return text + gate * (sum(views) - text)

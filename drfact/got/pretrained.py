@@ -1,4 +1,4 @@
-"""The files of a pretrained T5 or image encoder, from the Hub or a folder."""
+"""Find and read the files of a pretrained T5 or image encoder, on the Hub or in a folder."""
 
 import json
 import shutil
@@ -23,7 +23,12 @@ _FLAGS = {"t5": "--reasoner or --t5", "dinov2": "--vision"}
 
 @dataclass(frozen=True)
 class Pretrained:
-    """`key` names its content."""
+    """The files of a pretrained model, as transformers' `save_pretrained` writes them.
+
+    Attributes:
+        family: "t5" or "dinov2".
+        key: a digest of the files' content, which identifies the model in caches and manifests.
+    """
 
     folder: Path
     family: str
@@ -31,6 +36,11 @@ class Pretrained:
 
     @classmethod
     def find(cls, name: str | Path, family: str) -> Pretrained:
+        """Find a model by its folder or Hub id, downloading it if necessary.
+
+        Raises:
+            DrFactError: if a file is missing, or the model is not of this `family`.
+        """
         files = _FILES[family]
         folder = Path(name) if Path(name).is_dir() else from_hub(str(name), _FLAGS[family], files)
         if missing := [file for file in files if not (folder / file).is_file()]:
@@ -44,6 +54,7 @@ class Pretrained:
         return found
 
     def read(self, file: str) -> dict[str, Any]:
+        """Parse one of the model's JSON files, given its name."""
         try:
             return dict(json.loads((self.folder / file).read_bytes()))
         except ValueError as error:
@@ -51,9 +62,11 @@ class Pretrained:
 
     @cached_property
     def config(self) -> dict[str, Any]:
+        """The content of the model's config.json."""
         return self.read("config.json")
 
     def weights(self) -> dict[str, np.ndarray]:
+        """Read the model's weights from the disk, by their stored names."""
         try:
             return safetensors.numpy.load((self.folder / WEIGHTS).read_bytes())
         except (KeyError, safetensors.SafetensorError) as error:
@@ -63,5 +76,6 @@ class Pretrained:
             ) from None
 
     def copy_to(self, folder: Path) -> None:
+        """Copy the files that are needed to run the model into an existing folder."""
         for file in _FILES[self.family]:
             shutil.copyfile(self.folder / file, folder / file)

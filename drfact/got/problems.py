@@ -1,4 +1,4 @@
-"""A multiple-choice problem."""
+"""The multiple-choice problem that the reasoner takes as input."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,14 +15,20 @@ MAX_CONTEXT = 100_000
 
 @dataclass(frozen=True)
 class Problem:
-    """A question with 1 to 26 options.
+    """A multiple-choice question with 1 to 26 options.
 
     Attributes:
-        context: a passage to answer from, and `facts` likewise.
-        caption: what the `image` shows. It is read as text, with or without the image.
-        answer: the right option's place, from 0, if it is known.
+        context: a passage to answer from.
+        facts: further sentences to answer from, such as those retrieved from an index.
+        caption: what the image shows. It is read as text, whether or not there is an `image`.
+        image: the path of an image that goes with the question.
+        answer: the position of the right option, counted from 0, if it is known.
         rationale: a worked solution, if one is known. Only training and scoring read it.
-        groups: the categories that it is scored in.
+        groups: the categories that the problem is scored in, such as ScienceQA's "NAT".
+
+    Raises:
+        DrFactError: if a field is invalid, or the context, facts, caption and rationale together
+            have more than `MAX_CONTEXT` characters.
     """
 
     question: str

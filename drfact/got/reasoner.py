@@ -1,4 +1,4 @@
-"""Problems in, rationales and answers out."""
+"""Answer multiple-choice problems by writing a rationale and then choosing an option."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -20,9 +20,15 @@ _BATCH = 16
 
 @dataclass(frozen=True, slots=True)
 class Reasoning:
-    """`answer` is the option at the place `choice`, and `scores` has each option's probability.
+    """The reasoner's answer to one problem.
 
-    `graph` is the one that the second stage was given, and `cut` counts tokens that did not fit.
+    Attributes:
+        rationale: the text that the first stage wrote.
+        answer: the text of the chosen option.
+        choice: the position of that option, counted from 0.
+        scores: the probability of each option. They sum to 1.
+        graph: the thought graph that the second stage was given.
+        cut: how many tokens did not fit in the second stage's input.
     """
 
     rationale: str
@@ -34,11 +40,13 @@ class Reasoning:
 
 
 class Reasoner:
-    """Writes a rationale, then chooses an option in the light of it. Threads may share one.
+    """Answers a multiple-choice problem by writing a rationale and then choosing an option.
+
+    Threads may share one reasoner.
 
     Args:
-        model: a folder made by `train`, or a T5's Hub id or folder, which runs as it is.
-        exact: compute in float32, not int8.
+        model: a folder made by `train`, or the Hub id or folder of a T5 to run as it is.
+        exact: compute in float32, not in int8 or, on a GPU, bfloat16.
     """
 
     def __init__(
@@ -52,7 +60,7 @@ class Reasoner:
     @overload
     def ask(self, problem: Iterable[Problem]) -> list[Reasoning]: ...
     def ask(self, problem: Any) -> Any:
-        """Answer one problem, or each of several."""
+        """Return the `Reasoning` for one problem, or a list of them for several problems."""
         if isinstance(problem, Problem):
             return self.ask([problem])[0]
         problems = list(problem)
@@ -61,7 +69,7 @@ class Reasoner:
         rationales = self.rationales(problems)
         prompts = self.model.prompter.prompts(problems, rationales)
         report_cuts(prompts)
-        found = _in_batches(self._choose, prompts, "answers")
+        found = _in_batches(self._option_probabilities, prompts, "answers")
         return [
             Reasoning(rationale, p.problem.options[choice], choice, scores, p.graph, p.cut)
             for rationale, p, scores in zip(rationales, prompts, found, strict=True)
@@ -69,21 +77,23 @@ class Reasoner:
         ]
 
     def rationales(self, problems: Sequence[Problem]) -> list[str]:
-        """The first stage alone."""
+        """Write a rationale for each problem, running only the first stage."""
         prompter, most = self.model.prompter, self.model.config.rationale_tokens
         prompts = prompter.prompts(problems)
         written = _in_batches(lambda batch: self._writer.write(batch, most), prompts, "rationales")
         return list(map(prompter.text, written))
 
-    def _choose(self, prompts: list[Prompt]) -> list[list[float]]:
+    def _option_probabilities(self, prompts: list[Prompt]) -> list[list[float]]:
+        """Return the probability of each option of each prompt."""
         options = [self.model.prompter.options(prompt.problem) for prompt in prompts]
-        scores, own = self._chooser.score(prompts, options)
-        totals = np.einsum("bot,bt->bo", own, np.asarray(scores), dtype=float)
+        scores, masks = self._chooser.score(prompts, options)
+        totals = np.einsum("bot,bt->bo", masks, np.asarray(scores), dtype=float)
         rows = (row[: len(texts)] for row, texts in zip(totals, options, strict=True))
         return [np.exp(row - np.logaddexp.reduce(row)).tolist() for row in rows]
 
 
 def report_cuts(prompts: Sequence[Prompt]) -> None:
+    """Log one warning if any of the prompts had to be cut to fit."""
     if cuts := [prompt.cut for prompt in prompts if prompt.cut]:
         log.warning(
             "%d of %d inputs were too long, and lost up to %d tokens from their context's end.",
@@ -94,7 +104,7 @@ def report_cuts(prompts: Sequence[Prompt]) -> None:
 def _in_batches(
     work: Callable[[list[Prompt]], list[Any]], prompts: Sequence[Prompt], name: str
 ) -> list[Any]:
-    """Prompts of like length go together."""
+    """Run `work` on batches of prompts of similar length, and return the results in order."""
     order = sorted(range(len(prompts)), key=lambda row: len(prompts[row].tokens))
     batches = [[prompts[r] for r in order[at : at + _BATCH]] for at in range(0, len(order), _BATCH)]
     done = progress(streamed(work, batches), name, "batches", total=len(batches))

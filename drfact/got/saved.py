@@ -1,4 +1,4 @@
-"""A reasoner's settings and weights on disk, or those of a T5 that was never trained here."""
+"""Load a trained reasoner or a plain pretrained T5, and prepare its stages to run."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
@@ -21,13 +21,21 @@ if TYPE_CHECKING:
 
 WEIGHTS = "learned.safetensors"
 
-_QUANTISED = ("encode", "remember", "step")  # The rest costs little, and picks the answer.
+# The methods of `Network` that run in int8. The others cost little, and they pick the answer.
+_QUANTISED = ("encode", "remember", "step")
+# A change to one of these files makes the cached exports out of date.
 _CODE = ("t5.py", "fusion.py", "network.py")
 
 
 @dataclass(frozen=True)
 class SavedReasoner:
-    """`learned` has each trained stage's file, and a name for its content."""
+    """A reasoner's settings and the files of its weights.
+
+    Attributes:
+        t5: the pretrained T5 that both stages start from.
+        vision: the pretrained image encoder, or None if the reasoner reads no images.
+        learned: for each stage that has been trained, its file of weights and a digest of that.
+    """
 
     config: ReasonerConfig
     t5: Pretrained
@@ -36,6 +44,7 @@ class SavedReasoner:
 
     @classmethod
     def open(cls, name: str | Path) -> SavedReasoner:
+        """Open a folder made by `train`, or the Hub id or folder of a T5 to run as it is."""
         if not (Path(name) / MANIFEST).exists():
             return cls(ReasonerConfig(), Pretrained.find(name, "t5"))
         stored = Stored.open(name, "reasoner")
@@ -56,13 +65,16 @@ class SavedReasoner:
 
     @cached_property
     def prompter(self) -> Prompter:
+        """The `Prompter` for this reasoner's tokeniser and limits."""
         return Prompter(self.t5, self.config)
 
     @cached_property
     def images(self) -> ImageEncoder | None:
+        """The image encoder, or None if the reasoner reads no images."""
         return ImageEncoder(self.vision) if self.vision else None
 
     def network(self, stage: str) -> Network:
+        """Build a stage's Keras network, and load its learned weights if it has been trained."""
         from drfact.got.network import Network
 
         heads = self.config.heads * self.config.graph
@@ -72,17 +84,24 @@ class SavedReasoner:
         return network
 
     def decoder(self, stage: str, *, exact: bool = False) -> Decoder:
-        """On a GPU if there is one, and else exported. `exact` keeps it in float32."""
+        """Make a decoder for a stage, on a GPU if there is one and otherwise on ONNX Runtime.
+
+        Args:
+            stage: "rationale" or "answer".
+            exact: compute in float32, not in int8 or, on a GPU, bfloat16.
+        """
         if has_gpu():
             from drfact.got.network import on_tensorflow
 
             run: Any = on_tensorflow(self.network(stage), mixed=not exact)
         else:
             run = self._exported(stage, exact)
-        fused = stage in self.learned  # Until then the gate is shut, and would only cost time.
+        # An untrained stage's gate is shut, so its graph and image would only cost time.
+        fused = stage in self.learned
         return Decoder(run, self.t5, fused and self.config.graph, self.images if fused else None)
 
     def _exported(self, stage: str, exact: bool) -> Any:
+        """Make a `run` for `Decoder` that exports each method on first use, unless it is cached."""
         code = [file_digest(Path(__file__).with_name(file)) for file in _CODE]
         weights = self.learned[stage][1] if stage in self.learned else None
         key = digest(code, self.t5.key, weights, asdict(self.config), exact)

@@ -1,4 +1,8 @@
-"""T5 in Keras. Its states are (batch * tokens, width), and its weights keep their stored names."""
+"""T5 in Keras.
+
+Between layers, states are flattened to (batch * tokens, width). The weights keep the names that
+they have in the pretrained checkpoint.
+"""
 
 from collections.abc import Callable
 
@@ -9,12 +13,12 @@ from drfact.encoding.transformer import Tensor
 from drfact.errors import DrFactError
 from drfact.got.pretrained import Pretrained
 
-BARRED = -1e9  # Added to the score of what may not be attended to.
+BARRED = -1e9  # Added to a score to mask it out before a softmax.
 
 Drop = Callable[[Tensor], Tensor]
 KeysAndValues = tuple[Tensor, Tensor]
 
-_DISTANCES = "block.0.layer.0.SelfAttention.relative_attention_bias"
+_POSITION_BIAS = "block.0.layer.0.SelfAttention.relative_attention_bias"
 
 
 def _kept(x: Tensor) -> Tensor:
@@ -22,7 +26,13 @@ def _kept(x: Tensor) -> Tensor:
 
 
 class T5(keras.layers.Layer):
-    """The table of words and the output layer are frozen: training sees few of their rows."""
+    """A T5 encoder and decoder, initialised from pretrained weights.
+
+    The token embeddings and the output layer are frozen, because training sees few of their rows.
+
+    Raises:
+        DrFactError: if the model's feed-forward layers are neither "relu" nor "gated-gelu".
+    """
 
     def __init__(self, pretrained: Pretrained) -> None:
         super().__init__()
@@ -38,8 +48,8 @@ class T5(keras.layers.Layer):
             raise DrFactError(f"{pretrained.folder}: expected relu or gated-gelu; found {kind}.")
         scaled = config.get("scale_decoder_outputs", config.get("tie_word_embeddings", True))
         head = stored.get("lm_head.weight", stored["shared.weight"])
-        # The last states are huge where the output layer is tiny. Evening the two out changes no
-        # logit, and cuts the error of int8 to a third.
+        # The decoder's final states are huge in the dimensions where the output layer's weights
+        # are tiny. Rescaling both changes no logit, and cuts the error of int8 to a third.
         sizes = np.sqrt(np.mean(np.square(head, dtype=np.float32), axis=0))
         stored["lm_head.weight"] = head / sizes
         self.balance = sizes * (self.width**-0.5 if scaled else 1)
@@ -47,13 +57,14 @@ class T5(keras.layers.Layer):
         for key, array in sorted(stored.items()):
             name = key.removesuffix(".weight")
             if "embed_tokens" not in name and "EncDecAttention.relative" not in name:
-                value = array if name == "shared" or name.endswith(_DISTANCES) else array.T
+                value = array if name == "shared" or name.endswith(_POSITION_BIAS) else array.T
                 frozen = name in ("shared", "lm_head")
                 self.named[name] = self.add_weight(value.shape, "zeros", trainable=not frozen)
                 self.named[name].assign(value.astype("float32"))
         self.built = True
 
     def _product(self, x: Tensor, name: str) -> Tensor:
+        """Multiply `x` by the named matrix in the precision `self.products`, giving float32."""
         cast = (ops.cast(value, self.products) for value in (x, self.named[name]))
         return ops.cast(ops.matmul(*cast), "float32")
 
@@ -62,10 +73,12 @@ class T5(keras.layers.Layer):
         return x / size * self.named[name]
 
     def _by_head(self, x: Tensor, name: str, batch: Tensor) -> Tensor:
+        """Project `x` by the named matrix, to (batch, heads, tokens, head_width)."""
         heads = ops.reshape(self._product(x, name), (batch, -1, self.heads, self.head_width))
         return ops.transpose(heads, (0, 2, 1, 3))
 
     def _keys(self, x: Tensor, name: str, batch: Tensor) -> KeysAndValues:
+        """Return the keys and values that the named attention layer makes of `x`."""
         return self._by_head(x, f"{name}.k", batch), self._by_head(x, f"{name}.v", batch)
 
     def _attend(self, x: Tensor, name: str, seen: KeysAndValues, bias: Tensor) -> Tensor:
@@ -76,6 +89,7 @@ class T5(keras.layers.Layer):
         return self._product(ops.reshape(mixed, (-1, self.heads * self.head_width)), f"{name}.o")
 
     def _feed(self, x: Tensor, layer: str) -> Tensor:
+        """Apply a feed-forward sublayer, including its normalisation."""
         x, name = self._norm(x, f"{layer}.layer_norm"), f"{layer}.DenseReluDense"
         if not self.gated:
             return self._product(ops.relu(self._product(x, f"{name}.wi")), f"{name}.wo")
@@ -85,15 +99,31 @@ class T5(keras.layers.Layer):
         return self._product(gate * self._product(x, f"{name}.wi_1"), f"{name}.wo")
 
     def _bias(self, stack: str, buckets: Tensor, visible: Tensor) -> Tensor:
-        """From (batch or 1, queries, keys) of distances' buckets, and of 0 for hidden keys."""
-        learned = ops.transpose(rows(self.named[f"{stack}.{_DISTANCES}"], buckets), (0, 3, 1, 2))
+        """Return the attention bias, (batch or 1, heads, queries, keys), with masking included.
+
+        `buckets` has the relative positions, and `visible` is 0 for hidden keys. Both broadcast to
+        (batch, queries, keys).
+        """
+        learned = ops.transpose(
+            rows(self.named[f"{stack}.{_POSITION_BIAS}"], buckets), (0, 3, 1, 2)
+        )
         return learned + ops.expand_dims(1.0 - visible, 1) * BARRED
 
     def _embedded(self, tokens: Tensor) -> Tensor:
         return rows(self.named["shared"], ops.reshape(tokens, (-1,)))
 
     def encode(self, tokens: Tensor, attend: Tensor, buckets: Tensor, drop: Drop = _kept) -> Tensor:
-        """(batch, tokens, width). `attend` is 0 at padding."""
+        """Run the encoder.
+
+        Args:
+            tokens: token ids, (batch, tokens).
+            attend: (batch, tokens), with 0 at padding and 1 elsewhere.
+            buckets: relative-position buckets, (batch or 1, tokens, tokens).
+            drop: applies dropout. The default applies none.
+
+        Returns:
+            The states, (batch, tokens, width).
+        """
         x, batch = drop(self._embedded(tokens)), ops.shape(tokens)[0]
         bias = self._bias("encoder", buckets, ops.expand_dims(attend, 1))
         for block in range(self.encoder_depth):
@@ -104,7 +134,15 @@ class T5(keras.layers.Layer):
         return ops.reshape(self._norm(x, "encoder.final_layer_norm"), (batch, -1, self.width))
 
     def remember(self, states: Tensor) -> list[KeysAndValues]:
-        """What each of the decoder's blocks attends to in the encoder's states."""
+        """Project the encoder's states into the keys and values that the decoder attends to.
+
+        Args:
+            states: (batch, tokens, width).
+
+        Returns:
+            For each decoder block, its keys and its values, each (batch, heads, tokens,
+            head_width).
+        """
         flat, batch = ops.reshape(states, (-1, self.width)), ops.shape(states)[0]
         names = (f"decoder.block.{block}.layer.1.EncDecAttention" for block in range(self.depth))
         return [self._keys(flat, name, batch) for name in names]
@@ -119,7 +157,22 @@ class T5(keras.layers.Layer):
         past: list[KeysAndValues] | None = None,
         drop: Drop = _kept,
     ) -> tuple[Tensor, list[KeysAndValues]]:
-        """Logits (batch * tokens, words), and the cache: `past` with these tokens added."""
+        """Run the decoder over some new tokens.
+
+        Args:
+            tokens: token ids, (batch, tokens).
+            buckets: relative-position buckets, (batch or 1, tokens, past tokens + tokens).
+            visible: 1 where a token may attend to another and 0 elsewhere. It broadcasts to the
+                shape of `buckets`.
+            memory: the output of `remember`.
+            attend: (batch, input tokens), with 0 at the input's padding.
+            past: the cache that the previous call returned, if this one continues its text.
+            drop: applies dropout. The default applies none.
+
+        Returns:
+            The logits, (batch * tokens, vocabulary), and the cache, which is `past` with these
+            tokens' keys and values added.
+        """
         x, batch, cache = drop(self._embedded(tokens)), ops.shape(tokens)[0], []
         bias = self._bias("decoder", buckets, visible)
         padding = ops.reshape((1.0 - attend) * BARRED, (batch, 1, 1, -1))

@@ -22,11 +22,19 @@ from drfact.storage.drafts import check_writable, drafting
 from drfact.storage.files import digest, file_digest
 from drfact.training.batching import batches
 
-_ALIKE = 0.9  # Of two questions' words, the share in common from which they count as one.
+_ALIKE = 0.9  # Two questions count as the same if they share this fraction of their words.
 
 
 def unseen(problems: Sequence[Problem], held_out: Sequence[str]) -> list[Problem]:
-    """The problems whose questions are not, or nearly, among those `held_out`."""
+    """Return the problems whose questions do not repeat a held-out question.
+
+    Two questions count as the same if they share at least 90% of the distinct words that either
+    has, ignoring case.
+
+    Args:
+        problems: the problems to filter.
+        held_out: the texts of the questions that must not be learned.
+    """
     from scipy import sparse
 
     texts, words = [*(problem.question for problem in problems), *held_out], dict[str, int]()
@@ -39,8 +47,8 @@ def unseen(problems: Sequence[Problem], held_out: Sequence[str]) -> list[Problem
     repeated, count = set(), len(problems)
     for first in range(0, count, 1024):
         shared = (table[first : min(first + 1024, count)] @ table[count:].T).tocoo()
-        either = sizes[first + shared.row] + sizes[count + shared.col] - shared.data
-        repeated.update((first + shared.row[shared.data >= _ALIKE * either]).tolist())
+        union_sizes = sizes[first + shared.row] + sizes[count + shared.col] - shared.data
+        repeated.update((first + shared.row[shared.data >= _ALIKE * union_sizes]).tolist())
     log.info("Of %d problems, %d repeat a held-out one.", count, len(repeated))
     return [problem for row, problem in enumerate(problems) if row not in repeated]
 
@@ -54,20 +62,34 @@ def train(
     config: str | Path | None = None,
     **settings: Any,
 ) -> dict[str, int]:
-    """Train, or go on from the checkpoint of the same call. Return each stage's steps.
+    """Train a reasoner, or resume from the checkpoint of an identical call.
 
-    The first stage learns from the problems that have a rationale, and the second from all.
+    The first stage learns from the problems that have a rationale, and the second from all of them.
 
     Args:
-        t5: a Hub id or a folder.
-        vision: likewise, a DINOv2. It is used if any problem has an image.
+        problems: the problems to learn from, each with its right answer.
+        out: the folder to write the reasoner to.
+        t5: the Hub id or folder of the T5 to start from.
+        vision: the Hub id or folder of a DINOv2. It is used only if a problem has an image.
         config: a TOML file of settings.
-        settings: fields of `ReasonerConfig` and `ReasonerTraining`, which override the file's.
+        **settings: fields of `ReasonerConfig` and `ReasonerTraining`, which override the file's.
+
+    Returns:
+        The number of training steps, as `answer_steps` and, if any problem has a rationale,
+        `rationale_steps`.
+
+    Raises:
+        DrFactError: if there are no problems, one lacks its answer, a setting is invalid, or `out`
+            holds something other than a reasoner.
     """
     check_writable(out := Path(out), "reasoner")
-    own = [field.name for field in fields(ReasonerConfig)]
-    settings = merged(config, settings, [*own, *(f.name for f in fields(ReasonerTraining))])
-    shape = ReasonerConfig(**{name: settings.pop(name) for name in own if name in settings})
+    config_names = [field.name for field in fields(ReasonerConfig)]
+    settings = merged(
+        config, settings, [*config_names, *(f.name for f in fields(ReasonerTraining))]
+    )
+    shape = ReasonerConfig(
+        **{name: settings.pop(name) for name in config_names if name in settings}
+    )
     run = ReasonerTraining(**settings)
     if not problems or any(problem.answer is None for problem in problems):
         raise DrFactError("Expected some problems to learn from, each with its right answer.")
@@ -77,7 +99,7 @@ def train(
     )
     if model.images:
         for image in images:
-            model.images.pixels(image)  # So that a bad one is named at once.
+            model.images.pixels(image)  # Report an unreadable image before training starts.
     content = [repr(replace(problem, image=None)) for problem in problems]
     inputs = digest(content, list(map(file_digest, images)), model.t5.key, asdict(shape))
     identity = asdict(replace(run, checkpoint_seconds=0)) | {"inputs": inputs}
@@ -90,7 +112,7 @@ def train(
         steps, explained = {}, [problem for problem in problems if problem.rationale]
         for stage, chosen in (("rationale", explained), ("answer", problems)):
             if chosen:
-                plan = _plan(stage, chosen, run)
+                plan = _plan_batches(stage, chosen, run)
                 write = partial(_fit, stage, plan, model, run, out, identity | {"stage": stage})
                 file = draft.part(stage, identity, write) / WEIGHTS
                 key = digest(draft.files(stage))
@@ -98,12 +120,14 @@ def train(
                 steps[f"{stage}_steps"] = len(plan)
         keys = {"t5": model.t5.key, "vision": identity["vision"]}
         draft.publish({"model": asdict(shape), "training": identity, **keys})
-    Reasoner(out).ask(problems[0])  # So that the first question waits for no export.
+    Reasoner(out).ask(problems[0])  # Export now, so that the first question need not wait.
     return steps
 
 
-def _plan(stage: str, problems: Sequence[Problem], run: ReasonerTraining) -> list[list[Problem]]:
-    """The batches. They are the same with and without a graph, or facts."""
+def _plan_batches(
+    stage: str, problems: Sequence[Problem], run: ReasonerTraining
+) -> list[list[Problem]]:
+    """Return the batch for each step, which depends on neither the graph nor retrieved facts."""
     generator = np.random.default_rng(run.seed)
     lengths = [len(p.question + p.context + "".join(p.options)) for p in problems]
     size = min(run.batch_size, len(problems))
@@ -114,9 +138,13 @@ def _plan(stage: str, problems: Sequence[Problem], run: ReasonerTraining) -> lis
     return [[problems[row] for row in rows] for rows in plan[:steps]]
 
 
-def _prompts(
+def _prompt_lookup(
     stage: str, problems: list[Problem], model: SavedReasoner, gold: bool
 ) -> Callable[[Problem], Prompt]:
+    """Prepare a stage's prompts, and return a function that looks up a problem's prompt.
+
+    The answer stage reads the given rationales if `gold`, and otherwise the first stage's own.
+    """
     rationales = None
     if stage == "answer":
         rationales = (
@@ -137,11 +165,12 @@ def _fit(
     identity: dict[str, Any],
     folder: Path,
 ) -> None:
+    """Train one stage, with checkpoints in `out`, and save its weights in `folder`."""
     from drfact.got.losses import task
     from drfact.training.loop import fit
 
     used = list({id(problem): problem for batch in plan for problem in batch}.values())
-    prompt = _prompts(stage, used, model, run.gold_rationales)
+    prompt = _prompt_lookup(stage, used, model, run.gold_rationales)
     network, learning = task(stage, [list(map(prompt, batch)) for batch in plan], model, run)
     with fit(learning, run.checkpoint_seconds, out, identity):
         network.save_to(folder / WEIGHTS)

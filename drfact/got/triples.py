@@ -1,4 +1,4 @@
-"""Subject, relation and object from spaCy's dependency parse."""
+"""Extract (subject, relation, object) triples from spaCy's dependency parse."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -7,11 +7,19 @@ _SUBJECTS = ("nsubj", "nsubjpass")
 _OBJECTS = ("dobj", "attr", "acomp", "oprd")
 _MODIFIERS = ("compound", "amod", "nummod", "nmod", "poss", "case", "quantmod", "npadvmod")
 _RELATIVE = ("WDT", "WP")
-_POINTING = ("the", "this", "that", "these", "those")
+_DEFINITE_DETERMINERS = ("the", "this", "that", "these", "those")
 
 
 class Phrase(NamedTuple):
-    """A noun phrase or an adjective. `kind` is "name", "noun", "pronoun" or "other"."""
+    """A noun phrase or an adjective that is the subject or the object of a triple.
+
+    Attributes:
+        text: its words, without determiners.
+        head: its main word, in lower case.
+        kind: "name", "noun", "pronoun" or "other".
+        plural: whether its head is a plural noun, "they" or "them".
+        definite: whether it had "the", "this", "that", "these" or "those".
+    """
 
     text: str
     head: str
@@ -21,13 +29,15 @@ class Phrase(NamedTuple):
 
 
 class Triple(NamedTuple):
+    """One statement, whose relation is a verb with any preposition, such as "lives in"."""
+
     subject: Phrase
     relation: str
     object: Phrase
 
 
 def triples_of(document: Any) -> list[Triple]:
-    """In the order of their verbs."""
+    """Return the triples of a spaCy document, in the order of their verbs."""
     return [
         Triple(_phrase(subject), relation, _phrase(thing))
         for verb in document
@@ -42,20 +52,25 @@ def _children(token: Any, *roles: str) -> list[Any]:
 
 
 def _with_conjuncts(tokens: list[Any]) -> list[Any]:
+    """Add the tokens that are listed with these, as "crabs" is in "urchins and crabs"."""
     return [t for token in tokens for t in (token, *_with_conjuncts(_children(token, "conj")))]
 
 
 def _subjects(verb: Any) -> list[Any]:
-    """A verb with none of its own takes that of the verb it follows, or the noun it describes."""
-    own = _children(verb, *_SUBJECTS)
-    if verb.dep_ in ("relcl", "acl") and all(token.tag_ in _RELATIVE for token in own):
+    """Return a verb's subjects.
+
+    A verb with none of its own takes those of the verb that it follows, or the noun it describes.
+    """
+    subjects = _children(verb, *_SUBJECTS)
+    if verb.dep_ in ("relcl", "acl") and all(token.tag_ in _RELATIVE for token in subjects):
         return [verb.head]
-    if not own and verb.dep_ in ("conj", "xcomp"):
+    if not subjects and verb.dep_ in ("conj", "xcomp"):
         return _subjects(verb.head)
-    return _with_conjuncts(own)
+    return _with_conjuncts(subjects)
 
 
 def _objects(verb: Any) -> Iterator[tuple[str, Any]]:
+    """Yield each of a verb's objects, after the wording of the relation that leads to it."""
     words = sorted([verb, *_children(verb, "auxpass", "neg", "prt")], key=lambda token: token.i)
     relation = " ".join(token.norm_ if token.dep_ == "neg" else token.lower_ for token in words)
     direct = _with_conjuncts(_children(verb, *_OBJECTS))
@@ -71,12 +86,13 @@ def _objects(verb: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _phrase(head: Any) -> Phrase:
+    """Make the phrase of a head token and the modifiers before it."""
     first = min([head.i, *(child.left_edge.i for child in _children(head, *_MODIFIERS))])
     words = [token for token in head.doc[first : head.i + 1] if token.dep_ != "det"]
     text = "".join(token.text_with_ws for token in words).strip() or head.text
     kind = {"PROPN": "name", "NOUN": "noun", "PRON": "pronoun"}.get(head.pos_, "other")
     if head.is_title and head.tag_ in ("NN", "JJ") and len(words) == 1 and not head.n_lefts:
         kind = "name"  # The tagger misses many first names at the start of a sentence.
-    definite = any(child.lower_ in _POINTING for child in _children(head, "det"))
+    definite = any(child.lower_ in _DEFINITE_DETERMINERS for child in _children(head, "det"))
     plural = head.tag_ in ("NNS", "NNPS") or head.lower_ in ("they", "them")
     return Phrase(text, head.lower_, kind, plural, definite)

@@ -1,4 +1,4 @@
-"""DINOv2 in Keras: the frozen encoder that turns an image into patches."""
+"""DINOv2 in Keras: the frozen encoder that turns an image into features for each patch."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from drfact.got.pretrained import Pretrained
 
 
 def _bicubic(old: int, new: int) -> np.ndarray:
-    """(new, old): the resampling that DINOv2 applies to its grid of positions."""
+    """Return the (new, old) matrix by which DINOv2 resizes each axis of its grid of positions."""
     centres, matrix = (np.arange(new) + 0.5) * old / new - 0.5, np.zeros((new, old), np.float32)
     for offset in range(-1, 3):
         taps = np.floor(centres).astype(int) + offset
@@ -21,7 +21,12 @@ def _bicubic(old: int, new: int) -> np.ndarray:
 
 
 class Dinov2:
-    """For square images that are `side` patches wide. Its weights are constants of its graph."""
+    """A frozen DINOv2 for square images of one size, whose weights are constants of its graph.
+
+    Args:
+        pretrained: DINOv2 small, base or large.
+        side: the number of patches along each side of an image.
+    """
 
     def __init__(self, pretrained: Pretrained, side: int) -> None:
         self._config = config = pretrained.config
@@ -33,7 +38,7 @@ class Dinov2:
         resample, grid = _bicubic(old, side), positions[1:].reshape(old, old, width)
         grid = np.einsum("yi,xj,ijd->yxd", resample, resample, grid, optimize=True)
         self._positions = grid.reshape(-1, width)
-        self._first = self._named["embeddings.cls_token"][0] + positions[:1]
+        self._class_token = self._named["embeddings.cls_token"][0] + positions[:1]
 
     def _dense(self, x: Tensor, name: str) -> Tensor:
         kernel = self._named[f"{name}.weight"]
@@ -46,10 +51,17 @@ class Dinov2:
         return scaled * self._named[f"{name}.weight"] + self._named[f"{name}.bias"]
 
     def __call__(self, pixels: Tensor) -> dict[str, Tensor]:
-        """From one image's (patches, channels * pixels) to `patches` (patches, width)."""
+        """Encode one image.
+
+        Args:
+            pixels: the image cut into patches, (patches, channels * pixels in a patch).
+
+        Returns:
+            `patches`, the features of each patch, (patches, width).
+        """
         width, heads = self._config["hidden_size"], self._config["num_attention_heads"]
         x = self._dense(pixels, "embeddings.patch_embeddings.projection") + self._positions
-        x = ops.concatenate([self._first, x])
+        x = ops.concatenate([self._class_token, x])
         for block in range(self._config["num_hidden_layers"]):
             name = f"encoder.layer.{block}"
             normed = self._norm(x, f"{name}.norm1")
