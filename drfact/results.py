@@ -1,4 +1,7 @@
-"""What the engine returns. `dataclasses.asdict` gives the JSON of the command line."""
+"""The results that the engine returns.
+
+`dataclasses.asdict` turns them into the JSON that the command line prints.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -6,14 +9,18 @@ from typing import Any
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """A fact of a chain.
+    """One fact in a chain of facts.
 
     Attributes:
-        bridge: the concept that it shares with the fact before it.
-        weight: the chain's share, up to this fact, of the weight of all chains that its hop kept.
-        asked: the question's phrases that it mentions.
+        source: where the fact came from, usually a file.
+        bridge: the concept that this fact shares with the one before it, if any.
+        title: the fact's context, such as its heading.
+        page, line: the fact's place in its file, counted from 1, where that is known.
+        weight: the weight of the chain up to this fact, as a share of the weight of all the chains
+            that were kept at this hop.
+        asked: the phrases of the question that this fact mentions.
         place: `page` and `line` in words, such as "slide 3, paragraph 2".
-        other_sources: those that have the same text, if the filters allow it there.
+        other_sources: the other sources that have the same text, as far as the filters allow them.
     """
 
     id: str
@@ -31,6 +38,13 @@ class Step:
 
 @dataclass(frozen=True, slots=True)
 class Chain:
+    """A further chain of facts that supports an answer.
+
+    Attributes:
+        chain: its facts, from first to last.
+        share: the fraction of the answer's score that came from this chain.
+    """
+
     chain: tuple[Step, ...]
     share: float
 
@@ -41,12 +55,14 @@ class Answer:
 
     Attributes:
         concept: the answer's text.
-        score: with the reader, the chance that it is right. Without, its probability among the
-            concepts that the question reached.
-        share: the part of the score that `chain` gave.
-        others: the next chains, if they were asked for.
-        start, end: its place in the text of the chain's last fact. They are None for an answer
-            that does not stand there: yes or no, a comparison's outcome, or words of the title.
+        score: with the reader, the chance that the answer is right. Without the reader, its
+            probability among the concepts that the question reached.
+        chain: the facts that support it best, from first to last.
+        share: the fraction of the score that came from `chain`.
+        others: the next best chains, if more than one was asked for.
+        start, end: the answer's character offsets in the text of the chain's last fact. They are
+            None if the answer is not in that text: yes or no, the outcome of a comparison, or words
+            of the title.
     """
 
     concept: str
@@ -60,7 +76,10 @@ class Answer:
 
 @dataclass(frozen=True, slots=True)
 class Hit:
-    """A fact or a passage, with the best chain that ends in it. See `Fact` and `Step`."""
+    """A fact or a passage that a search found, with the best chain that ends in it.
+
+    `Fact` and `Step` describe the attributes that say where it came from.
+    """
 
     id: str
     text: str
@@ -77,12 +96,13 @@ class Hit:
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    """What `ask` found.
+    """Everything that `ask` found for one question.
 
     Attributes:
-        concepts: those that the question mentions, of the facts that the filters allow.
-        answers: best first. It is empty if the documents do not seem to say.
-        nearest: then, the passages that come nearest to the question.
+        concepts: the concepts that the question mentions, among those of the facts that the filters
+            allow.
+        answers: the answers, best first. It is empty if the documents do not seem to hold one.
+        nearest: if there are no answers, the passages that come nearest to the question.
     """
 
     question: str
