@@ -1,4 +1,8 @@
-"""Build an index, stage by stage."""
+"""Build an index from a corpus, stage by stage.
+
+Each stage writes one part of the index. A part is named after its inputs, so a stage whose inputs
+have not changed is not run again.
+"""
 
 import json
 from collections.abc import Sequence
@@ -39,14 +43,15 @@ GIVEN = "given.json"
 
 @dataclass(frozen=True)
 class Change:
-    """What a build or an update did.
+    """A report of what a build or an update did to an index.
 
     Attributes:
-        added, removed: numbers of facts.
+        added: the number of facts that were added.
+        removed: the number of facts that were removed.
         skipped: for each file that could not be read, the cause.
-        left_out: for each file or folder that was not meant to be read, the reason.
-        files: in an update, for each file that changed: "new", "changed", "gone", "moved from"
-            and its old name, or "missing" for one that is out of reach and keeps its facts.
+        left_out: for each file or folder that was deliberately not read, the reason.
+        files: in an update, what became of each file that changed: "new", "changed", "gone", "moved
+            from <old name>", or "missing" if it is out of reach and keeps its facts.
     """
 
     added: int
@@ -58,7 +63,14 @@ class Change:
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to index. `names` are the given concepts, if any. `settings` go in the manifest."""
+    """The choices that decide how facts are indexed.
+
+    Attributes:
+        checkpoint: the encoder that makes the vectors.
+        names: the concepts that the user supplied, or None to mine them from the facts.
+        mention_vectors: whether to encode each mention too.
+        settings: the other settings, which are stored in the index's manifest.
+    """
 
     checkpoint: Checkpoint
     names: list[str] | None
@@ -67,7 +79,7 @@ class Recipe:
 
     @classmethod
     def of(cls, index: Index) -> Recipe:
-        """The recipe that made an index."""
+        """Recover the recipe with which an index was built."""
         stored, names = index.stored, index.mentions.names if index.mentions.given else None
         if "vocabulary" in stored.parts:
             names = json.loads((stored.path("vocabulary") / GIVEN).read_bytes())["names"]
@@ -93,23 +105,33 @@ def build_index(
     query_prefix: str | None = None,
     passage_prefix: str | None = None,
 ) -> Change:
-    """Index a corpus. An index already at `out` stays whole until the new one replaces it.
+    """Build an index of a corpus, and write it to a folder.
+
+    An index that is already at `out` stays whole until the new one replaces it.
 
     Args:
-        corpus: a file or a folder, or a list of those, of `Passage`s and of `Fact`s.
-        vocab: a file of concepts, one a line. Without it they are mined.
+        corpus: a file or a folder, or a list that may mix files, folders, `Passage`s and `Fact`s.
+        out: the folder to write the index to.
+        vocab: a file of concepts, one on each line. Without it, they are mined from the corpus.
         preset: "default" or "paper", which chooses the link rules and the untrained model.
-        encoder: a Hub id or a folder.
-        miner: "rules" or "spacy". The paper preset takes spaCy if its model is installed.
-        reuse: another index, from which vectors and stages with the same inputs are taken.
-        split: cut lines and records into sentences. Otherwise each is one fact.
-        vectors: an .npy file to take as D, with a row for each fact.
-        mention_vectors: also encode each mention, which the DrKIT baseline needs.
-        ray: the address of a Ray cluster, or "auto", to spread the work over.
-        strict: make any file that cannot be read an error.
-        pooling: "mean" or "cls", if not the encoder's own.
-        query_prefix, passage_prefix: what the encoder wants before a question and before a fact,
-            if its files do not say.
+        encoder: the encoder's id on the Hugging Face Hub, or its folder.
+        miner: how to mine concepts, "rules" or "spacy". By default the paper preset takes spaCy if
+            its model is installed.
+        reuse: another index, from which to take vectors and any stage with the same inputs.
+        split: whether to cut lines and records into sentences. Otherwise each is one fact.
+        vectors: an .npy file with a row for each fact, to use instead of encoding the facts.
+        mention_vectors: whether to encode each mention too, which the DrKIT baseline needs.
+        ray: the address of a Ray cluster to spread the work over, or "auto".
+        strict: whether a file that cannot be read is an error. Otherwise it is skipped.
+        pooling: "mean" or "cls", to replace the encoder's own pooling.
+        query_prefix: the text to put before a question, if the encoder's files do not state it.
+        passage_prefix: the text to put before a fact, if the encoder's files do not state it.
+
+    Returns:
+        The number of facts that were indexed, and the files that were skipped or left out.
+
+    Raises:
+        DrFactError: the corpus has no fact, an option is invalid, or `out` cannot take an index.
     """
     out, rules = Path(out), LINK_RULES[choose("preset", preset, LINK_RULES)]
     check_writable(out, "index")
@@ -142,9 +164,9 @@ def build_index(
             with suppress(DrFactError, OSError):  # A rebuild is how a damaged index is mended.
                 earlier = Index(out, thorough=True)
         settings["fields"] = known_fields(earlier if stamp(out) else None, reading)
-        how = Recipe(checkpoint, names, mention_vectors, settings)
+        index_recipe = Recipe(checkpoint, names, mention_vectors, settings)
         write_ledger(draft, reading.survey.ledger)
-        write_index(draft, facts, how, earlier, given, workers)
+        write_index(draft, facts, index_recipe, earlier, given, workers)
     return Change(len(facts), 0, reading.skipped, reading.left_out)
 
 
@@ -157,7 +179,15 @@ def _workers(address: str | None) -> AbstractContextManager[Workers]:
 
 
 def known_fields(earlier: Index | None, reading: Reading | None = None) -> list[str]:
-    """The names in all metadata that the index has had. A filter may use any of them."""
+    """List the metadata fields that a filter may use, which are all that the index has ever had.
+
+    Args:
+        earlier: the previous version of the index, if there is one.
+        reading: the facts that are being added, if there are any.
+
+    Returns:
+        The names of the fields, case-folded and sorted.
+    """
     groups = reading.facts.values() if reading else ()
     names = {name for facts in groups for fact in facts for name in fact.metadata}
     if earlier:
@@ -167,7 +197,11 @@ def known_fields(earlier: Index | None, reading: Reading | None = None) -> list[
 
 
 def write_ledger(draft: Draft, ledger: Ledger) -> None:
-    """The first part, since it also closes the folder to those who may not read the sources."""
+    """Write the `sources` part, which records the files that the index was made from.
+
+    Call this before writing any other part, since it also closes the index's folder to users who
+    may not read those files.
+    """
     draft.close_to(closed_to((entry.path for entry in ledger.files.values()), draft.folder))
     draft.part("sources", ledger.as_json(draft.folder), partial(ledger.save, index=draft.folder))
 
@@ -180,7 +214,16 @@ def write_index(
     given: GivenVectors | None = None,
     workers: Workers = HERE,
 ) -> None:
-    """Build and publish. Texts that `earlier` has a vector for are not encoded again."""
+    """Build the parts of an index from its facts, and publish it.
+
+    Args:
+        draft: the new version of the index, to which `write_ledger` has already written.
+        facts: the facts to index.
+        how: the encoder, vocabulary and settings to use.
+        earlier: an index to take vectors from, so that its texts are not encoded again.
+        given: the user's own fact vectors, to use instead of encoding the facts.
+        workers: where the work runs, on the local machine or on a cluster.
+    """
     texts, titles = list(map(facts.indexed, range(len(facts)))), list(facts.titles)
     lexicon, settings, rules = (
         Lexicon.english(fold=not how.names),
@@ -210,12 +253,12 @@ def write_index(
         table = Vectors.load(part)
         draft.part(name, [part.name, recipe(*table.shape)], lambda f: write_search(f, table))
 
-    # Another version's linker may find other concepts, so its parts are not taken over.
-    code = [source_digest(Path(file).parent) for file in (mining.__file__, __file__)]
+    # The code counts as an input, since another version's linker may find other concepts.
+    code_digests = [source_digest(Path(file).parent) for file in (mining.__file__, __file__)]
     draft.part("facts", facts.digest, facts.save)
     if names := how.names:
         draft.part("vocabulary", names, partial(_write_given, names=names, lexicon=lexicon))
-    inputs = [digest, column_digest(titles), names or settings["miner"], code]
+    inputs = [digest, column_digest(titles), names or settings["miner"], code_digests]
     linked = draft.part("mentions", inputs, link)
     mentions = Mentions(linked)
     draft.part("bm25", linked.name, lambda f: write_bm25(f, mentions))
@@ -241,7 +284,10 @@ def write_index(
 
 
 def _known(earlier: Index | None, name: str, made_by: str, hashes: np.ndarray, width: int) -> Known:
-    """The earlier index's vectors of facts or of concepts, if they are of this kind."""
+    """Look up the fact or concept vectors that can be reused from the earlier index.
+
+    They are reused only if they came from the same source, `made_by`.
+    """
     if earlier:
         if name == "fact" and earlier.space == made_by:
             return Known.by_hash(earlier.vectors, earlier.facts.hashes, hashes)
@@ -251,6 +297,7 @@ def _known(earlier: Index | None, name: str, made_by: str, hashes: np.ndarray, w
 
 
 def _write_given(folder: Path, names: list[str], lexicon: Lexicon) -> None:
+    """Store the user's whole vocabulary, which facts that are added later will need."""
     write_json(folder / GIVEN, {"names": names, "keys": keys_of(names, lexicon)})
 
 

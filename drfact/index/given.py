@@ -1,4 +1,4 @@
-"""D from a file of the user's own vectors."""
+"""Take the fact vectors, D, from a file that the user supplies instead of from the encoder."""
 
 from pathlib import Path
 
@@ -13,15 +13,24 @@ from drfact.index.facts import Facts
 from drfact.index.vectors import SHARD, unit_rows
 from drfact.storage.files import file_digest
 
-_SAMPLE = 64
-_ALIKE = 0.95
+_SAMPLE = 64  # How many facts are encoded, to compare the given vectors with the encoder's.
+_ALIKE = 0.95  # From this mean cosine on, the given vectors count as the encoder's own.
 
 
 class GivenVectors:
-    """An .npy file with a row for each of `facts`.
+    """The user's own fact vectors, checked against the facts and the encoder.
+
+    Args:
+        path: an .npy file of floats with shape (facts, the encoder's width).
+        facts: the facts that its rows stand for, in the same order.
+        encoder: the index's encoder, which encodes a sample of the facts for comparison.
 
     Attributes:
-        foreign: whether they differ from what the encoder itself makes of the texts.
+        digest: identifies the content of the file.
+        foreign: whether the vectors differ from those that the encoder makes of the same facts.
+
+    Raises:
+        DrFactError: the file has the wrong shape or type, or a row is all zeros or not finite.
     """
 
     def __init__(self, path: Path, facts: Facts, encoder: Encoder) -> None:
@@ -39,16 +48,18 @@ class GivenVectors:
                 "blanks or repeats; --no-split keeps a record one fact. The width is the encoder's."
             )
         for first in range(0, len(array), SHARD):
-            sizes = np.linalg.norm(array[first : first + SHARD].astype(np.float32), axis=1)
-            if len(bad := np.flatnonzero(~np.isfinite(sizes) | (sizes == 0))):
+            norms = np.linalg.norm(array[first : first + SHARD].astype(np.float32), axis=1)
+            if len(bad := np.flatnonzero(~np.isfinite(norms) | (norms == 0))):
                 raise DrFactError(
                     f"{path}: expected finite numbers that are not all zero in row "
                     f"{first + bad[0]}, counted from 0. Encode that fact again."
                 )
         self.digest = file_digest(path)[:16]
         rows = np.linspace(0, len(facts) - 1, min(_SAMPLE, len(facts))).astype(int)
-        ours = encoder.vectors(encoder.tokenise([facts.indexed(row) for row in rows], "document"))
-        cosine = (ours * unit_rows(array[rows].astype(np.float32))).sum(axis=1).mean()
+        encoded = encoder.vectors(
+            encoder.tokenise([facts.indexed(row) for row in rows], "document")
+        )
+        cosine = (encoded * unit_rows(array[rows].astype(np.float32))).sum(axis=1).mean()
         self.foreign = bool(cosine < _ALIKE)
         if self.foreign:
             log.warning(
@@ -58,4 +69,5 @@ class GivenVectors:
             )
 
     def write(self, folder: Path) -> None:
+        """Write the vectors to `folder` as int8 codes."""
         save(folder, vectors=codes_of(self._array))

@@ -1,6 +1,7 @@
-"""The mentions part: each fact's words, and E, the concepts that it mentions.
+"""Build and read E, the table of the concepts that each fact mentions, and each fact's words.
 
-Concepts are numbered from the most to the least mentioned, as of the last full build.
+An "entry" is one concept of one fact. A "term" is a word in its dictionary form. Concepts are
+numbered from the most to the least mentioned, as of the last full build.
 """
 
 import json
@@ -21,14 +22,23 @@ from drfact.text.linker import Linker, Mention, concept_key, with_nesting
 from drfact.text.passages import subjects
 from drfact.text.words import TOKEN, Lexicon
 
-# Columns of `Mentions.spans`.
+# The columns of `Mentions.spans`.
 START, END, NESTED, SUBJECT = range(4)
-TITLE = 2  # The SUBJECT of a concept that the fact's title names.
+TITLE = 2  # The value in the SUBJECT column for a concept that the fact's title names.
 
 
 @dataclass
 class Vocabulary:
-    """Concepts and words by their numbers. `given` says that the user supplied the concepts."""
+    """The concepts and terms that facts are linked against, each with a number.
+
+    Attributes:
+        names: each concept's name, as it is shown.
+        keys: each concept's normalised form, by which its mentions are recognised.
+        lexicon: splits a text into words, and knows their forms.
+        given: whether the user supplied the concepts. Otherwise they were mined.
+        terms: the number of each term. `link_texts` adds to it.
+        content: the terms that are content words. `link_texts` adds to it.
+    """
 
     names: list[str]
     keys: list[str]
@@ -39,7 +49,7 @@ class Vocabulary:
 
 
 class Linked(NamedTuple):
-    """Some facts' rows of the part. See `Mentions`."""
+    """The terms and concepts that were found in some facts. `Mentions` describes the fields."""
 
     tokens: Ragged
     concepts: Ragged
@@ -47,13 +57,21 @@ class Linked(NamedTuple):
 
 
 def keys_of(names: Iterable[str], lexicon: Lexicon) -> list[str]:
+    """Normalise the names of concepts into the keys by which their mentions are recognised."""
     return [concept_key(lexicon.split(name)) for name in names]
 
 
 def link_texts(
     texts: Sequence[str], titles: Iterable[str], vocabulary: Vocabulary, workers: Workers = HERE
 ) -> Linked:
-    """Find the vocabulary's concepts, and add to it the words that it lacks."""
+    """Find the concepts that each text mentions, and number its words.
+
+    Args:
+        texts: the indexed text of each fact.
+        titles: the title of each fact, or "".
+        vocabulary: the concepts to look for. Any terms that it lacks are added to it in place.
+        workers: where the work runs, on the local machine or on a cluster.
+    """
     shared = Linker(vocabulary.keys, verbs=vocabulary.given), vocabulary.lexicon
     terms, parts = vocabulary.terms, []
     for part, words, content in workers.over_facts("linking", _link, shared, texts, list(titles)):
@@ -67,7 +85,11 @@ def link_texts(
 def _link(
     shared: tuple[Linker, Lexicon], shard: list[Sequence[str]]
 ) -> tuple[Linked, list[str], set[str]]:
-    """Also gives the words by the shard's own numbers, and those that are content words."""
+    """Link one shard of texts and titles, numbering its terms apart from those of other shards.
+
+    Returns:
+        The linked facts, the terms in the order of their numbers, and those that are content words.
+    """
     (linker, lexicon), terms, content = shared, dict[str, int](), set[str]()
 
     @lru_cache(maxsize=64)
@@ -96,7 +118,14 @@ def _link(
 def write_mentions(
     folder: Path, linked: Linked, vocabulary: Vocabulary, *, keep_order: bool = False
 ) -> None:
-    """Concepts and words that no fact has are left out."""
+    """Write the files that `Mentions` opens, leaving out concepts and terms that no fact has.
+
+    Args:
+        folder: the folder to write to.
+        linked: the terms and concepts of all facts.
+        vocabulary: the vocabulary whose numbers `linked` uses.
+        keep_order: whether the concepts keep their order. Otherwise the most mentioned come first.
+    """
     from scipy import sparse
 
     counts = np.bincount(linked.concepts.values, minlength=len(vocabulary.names))
@@ -128,13 +157,18 @@ def write_mentions(
 
 
 def _renumbered(table: Ragged, kept: np.ndarray, count: int) -> Ragged:
+    """Replace each value of a table, all below `count`, by its position in `kept`."""
     return table._replace(values=places_of(kept, count)[table.values])
 
 
 def _entries(
     mentions: list[Mention], titled: Collection[int | None]
 ) -> list[tuple[int, int, int, int, int]]:
-    """One row for each concept: its first mention, or its first outside a longer one."""
+    """Turn a fact's mentions into one (concept, start, end, nested, subject) row for each concept.
+
+    The row describes the concept's first mention that is not inside a longer one, or else its very
+    first. `titled` has the concepts that the fact's title names.
+    """
     subject_end = max((end for _, start, end in mentions if start == mentions[0].start), default=0)
     rows: dict[int, tuple[int, int, int, int, int]] = {}
     for (concept, start, end), nested in with_nesting(mentions):
@@ -145,15 +179,23 @@ def _entries(
 
 
 class Mentions:
-    """The part, opened.
+    """The table E and the words of each fact, loaded from the `mentions` part of an index.
 
     Attributes:
-        concepts: E by fact.
-        postings: E by concept.
-        spans: int16 (entries, 4), beside `concepts.values`: the mention's first word and end,
-            whether it lies inside a longer one, and 1 if it ends the fact's first phrase or TITLE.
-        tokens: each fact's words, as numbers of `terms`.
+        concepts: for each fact, the concepts that it mentions. Each value is an entry of E.
+        postings: for each concept, the facts that mention it, in rising order.
+        spans: int16 (entries, 4), in the order of `concepts.values`. `START` and `END` are the
+            mention's bounds in words, with the end excluded. `NESTED` is 1 if it lies inside a
+            longer mention. `SUBJECT` is `TITLE` if the fact's title names the concept, 1 if the
+            mention ends the fact's first phrase, and otherwise 0.
+        tokens: for each fact, its words as the numbers of their terms.
+        terms: the number of each term.
         content: bool (terms,), false for function words and punctuation.
+        names: each concept's name, as it is shown.
+        keys: each concept's normalised form, by which its mentions are recognised.
+        rarity: float32 (concepts,), from near 0 for the commonest concept to near 1.
+        given: whether the user supplied the concepts. Otherwise they were mined.
+        lexicon: splits a text into words, and knows their forms.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -173,15 +215,16 @@ class Mentions:
 
     @cached_property
     def linker(self) -> Linker:
+        """The linker that finds these concepts in a text."""
         return Linker(self.keys, verbs=self.given)
 
     @cached_property
     def named(self) -> np.ndarray:
-        """bool (concepts,): the mined concepts that the corpus spells with a capital."""
+        """A mask (concepts,) of the proper names, which are mined concepts with a capital."""
         return np.array([name[0].isupper() and not self.given for name in self.names], bool)
 
     def vocabulary(self) -> Vocabulary:
-        """A copy, for linking more facts."""
+        """Copy the concepts and terms into a `Vocabulary`, so that more facts can be linked."""
         content = set(compress(self.terms, self.content.tolist()))
         concepts = list(self.names), list(self.keys)
         return Vocabulary(*concepts, self.lexicon, self.given, dict(self.terms), content)
@@ -191,22 +234,30 @@ class Mentions:
         return {name.casefold(): number for number, name in enumerate(self.names)}
 
     def content_terms(self, text: str) -> np.ndarray:
-        """The distinct terms of a text that BM25 can match."""
+        """Return the sorted numbers of a text's distinct content terms, which BM25 can match."""
         lemmas = {word.lemma for word in self.lexicon.split(text) if word.content}
         return np.array(sorted(self.terms[t] for t in lemmas if t in self.terms), np.int32)
 
     def linked(self, text: str) -> list[int]:
-        """The distinct concepts that a text mentions, the most frequent first."""
+        """Return the distinct concepts that a text mentions, the most frequent first."""
         return sorted({mention.concept for mention in self.linker.link(self.lexicon.split(text))})
 
     def characters(self, fact: int, text: str) -> np.ndarray:
-        """(entries, 2): where in the fact's `text` each of its entries starts and ends."""
+        """Find where a fact mentions each of its concepts, in characters.
+
+        Args:
+            fact: the fact's row.
+            text: the fact's text as it was indexed, from `Facts.indexed`.
+
+        Returns:
+            int32 (the fact's entries, 2), the start and the end of each mention in `text`.
+        """
         words = np.array([token.span() for token in TOKEN.finditer(text)], np.int32).reshape(-1, 2)
         spans = self.spans[slice(*self.concepts.row_splits[fact : fact + 2])]
         return np.column_stack([words[spans[:, START], 0], words[spans[:, END] - 1, 1]])
 
     def locate(self, text: str, names: Collection[str | None]) -> list[tuple[int, int]]:
-        """Where in a text the named concepts are mentioned, in characters."""
+        """Return the start and end, in characters, of each mention of the named concepts."""
         tokens = list(TOKEN.finditer(text))
         return [
             (tokens[start].start(), tokens[end - 1].end())
@@ -215,10 +266,10 @@ class Mentions:
         ]
 
     def find(self, name: str) -> int | None:
-        """The concept that an answer names.
+        """Look up the number of the concept with this name, or None if there is none.
 
-        A given vocabulary is matched by its own spelling, as OpenCSR's scorer does. A mined one
-        has the corpus's spellings, so there "otter" also finds "otters".
+        A given vocabulary is matched by its own spelling in any case, as OpenCSR's scorer does. A
+        mined one has the spellings of the corpus, so there "otter" also finds "otters".
         """
         if self.given:
             return self._by_name.get(name.casefold())
@@ -226,5 +277,12 @@ class Mentions:
 
 
 def rarity(counts: np.ndarray, facts: int) -> np.ndarray:
-    """From near 0 for what is in every fact to near 1 for what is in one, at any corpus size."""
+    """Turn the number of facts that hold each concept or term into a rarity between 0 and 1.
+
+    At any size of corpus, it is near 0 for what is in every fact, and near 1 for what is in one.
+
+    Args:
+        counts: for each concept or term, how many facts hold it.
+        facts: how many facts the corpus has.
+    """
     return np.asarray(np.log((facts + 1) / (counts + 0.5)) / np.log(2 * facts + 2), np.float32)

@@ -1,4 +1,4 @@
-"""Bring S up to date with a changed corpus, building only the rows that may differ."""
+"""Update the links, S, after a corpus has changed, rebuilding only the rows that may differ."""
 
 import numpy as np
 
@@ -19,10 +19,15 @@ from drfact.index.mentions import NESTED, SUBJECT, TITLE
 
 
 def updated_links(linking: Linking, old: Ragged, before: np.ndarray, after: np.ndarray) -> Ragged:
-    """What `linking.build` gives, from the S of an earlier corpus.
+    """Compute what `linking.build()` would give, reusing the rows of an earlier S where possible.
 
-    `before` has each fact's old row, or -1 if it is new or has changed, and `after` is its
-    inverse. Both keep the facts' order.
+    The facts that both corpora have must be in the same order in each.
+
+    Args:
+        linking: builds links for the changed corpus.
+        old: S of the earlier corpus.
+        before: (present facts,), each fact's old row, or -1 if it is new or has changed.
+        after: (earlier facts,), each old fact's present row, or -1 if it has gone or changed.
     """
     tables, targets = linking.prepared()
     taken = taken_entries(tables, np.arange(len(before), dtype=np.int32), targets.counts)
@@ -36,10 +41,13 @@ def updated_links(linking: Linking, old: Ragged, before: np.ndarray, after: np.n
 def _unsettled(
     tables: LinkTables, targets: Targets, taken: np.ndarray, before: np.ndarray, after: np.ndarray
 ) -> np.ndarray:
-    """The facts that may have passed over other concepts, or reached other titled facts, before.
+    """Mark the facts whose search for followers the reach may have cut differently before.
 
-    A concept had the facts that stayed, and at most all that went. What is taken at both of those
-    counts is taken at any between.
+    Such a fact may have passed over other concepts, or reached other facts by their titles.
+
+    The old number of facts for each concept is not known. It was at least the number that stayed,
+    and at most that plus all the facts that went. A concept that is taken at both of those counts
+    is taken at any count between them.
     """
     (concepts, splits), spans = tables.concepts, tables.spans
     facts, gone = np.arange(len(before), dtype=np.int32), np.count_nonzero(after < 0)
@@ -60,9 +68,10 @@ def _unsettled(
 
 @compiled
 def _score(tables: LinkTables, taken: np.ndarray, fact: int, other: int) -> float:
-    """What `_rows` gives one pair, to the bit, or minus infinity if the rules bar it.
+    """Score `other` as a follower of `fact`, or return minus infinity if the rules forbid it.
 
-    The fact must not be `_unsettled`, so that it reaches every fact whose title it names.
+    The score equals, to the bit, the one that `links._rows` gives. The fact must not be one that
+    `_unsettled` marks, so that it reaches every fact whose title it names.
     """
     (concepts, splits), spans = tables.concepts, tables.spans
     shared, total = 0, np.float32(0)
@@ -70,17 +79,17 @@ def _score(tables: LinkTables, taken: np.ndarray, fact: int, other: int) -> floa
         if concepts[entry] < tables.hubs:
             continue
         names = names_a_title(spans[entry, SUBJECT], spans[entry, NESTED])
-        for theirs in range(splits[other], splits[other + 1]):
-            if concepts[entry] == concepts[theirs]:
-                leads = names and spans[theirs, SUBJECT] == TITLE
+        for other_entry in range(splits[other], splits[other + 1]):
+            if concepts[entry] == concepts[other_entry]:
+                leads = names and spans[other_entry, SUBJECT] == TITLE
                 if leads or taken[entry]:
-                    total += entry_strength(tables, theirs) + TITLE_LINK * np.float32(leads)
+                    total += entry_strength(tables, other_entry) + TITLE_LINK * np.float32(leads)
                     shared += 1
                 break
-    own, size = splits[fact + 1] - splits[fact], splits[other + 1] - splits[other]
-    if not may_follow(shared, own, size, tables.new_concepts):
+    fact_size, other_size = splits[fact + 1] - splits[fact], splits[other + 1] - splits[other]
+    if not may_follow(shared, fact_size, other_size, tables.new_concepts):
         return -np.inf
-    return np.float64(total) if tables.by_rarity else np.float64(size - shared)
+    return np.float64(total) if tables.by_rarity else np.float64(other_size - shared)
 
 
 @compiled
@@ -92,7 +101,7 @@ def _mark_changed(
     after: np.ndarray,
     stale: np.ndarray,
 ) -> None:
-    """Mark the facts that lost a follower, or among whose followers a new one belongs."""
+    """Mark in `stale` the facts that have lost a follower, or that gain a new fact as one."""
     for row in range(len(after) if after.min() < 0 else 0):
         for at in range(old.row_splits[row], old.row_splits[row + 1]):
             if after[old.values[at]] < 0 and after[row] >= 0:
@@ -117,26 +126,30 @@ def _mark_changed(
 
 @compiled
 def _displaces(tables: LinkTables, taken: np.ndarray, fact: int, new: int, last: int) -> bool:
-    """Whether `new` follows the fact before its `last` follower, which is -1 if there is room."""
+    """Tell whether the fact `new` belongs among the followers of `fact`.
+
+    It must rank above `last`, the weakest of those, which is -1 if there is room for another.
+    """
     score = _score(tables, taken, fact, new)
     if score == -np.inf or last < 0:
         return score > -np.inf
-    bar = _score(tables, taken, fact, last)
-    return score > bar or (score == bar and new < last)
+    last_score = _score(tables, taken, fact, last)
+    return score > last_score or (score == last_score and new < last)
 
 
 @compiled
 def _merged(
     old: Ragged, before: np.ndarray, after: np.ndarray, stale: np.ndarray, built: Ragged
 ) -> Ragged:
+    """Assemble S from `built` for the stale facts, and the renumbered old rows for the rest."""
     values = np.empty(len(old.values) + len(built.values), np.int32)
-    splits, filled, taken = np.zeros(len(before) + 1, np.int64), 0, 0
+    splits, filled, built_row = np.zeros(len(before) + 1, np.int64), 0, 0
     for fact, row in enumerate(before):
         if stale[fact]:
-            for at in range(built.row_splits[taken], built.row_splits[taken + 1]):
+            for at in range(built.row_splits[built_row], built.row_splits[built_row + 1]):
                 values[filled] = built.values[at]
                 filled += 1
-            taken += 1
+            built_row += 1
         else:
             for at in range(old.row_splits[row], old.row_splits[row + 1]):
                 values[filled] = after[old.values[at]]

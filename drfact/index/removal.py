@@ -1,4 +1,4 @@
-"""Work out which facts a removal means, and note them so that they stay out."""
+"""Work out which facts a removal refers to, and record them so that later updates keep them out."""
 
 import fnmatch
 import os
@@ -16,7 +16,20 @@ from drfact.sources.walk import whole_path
 
 
 def facts_from(source: str, index: Index, ledger: Ledger) -> np.ndarray:
-    """A mask of the facts of a source. The files and folders that it names leave the `ledger`."""
+    """Find the facts that come from a source, and take its files out of the ledger.
+
+    Args:
+        source: a fact's `source`, or the name or path of a file or folder that was indexed. A * in
+            a source or a name stands for any text.
+        index: the index to remove from.
+        ledger: the record of the index's files, which is changed in place.
+
+    Returns:
+        A bool mask of shape (facts,).
+
+    Raises:
+        DrFactError: `source` is the name of one file and the path of another.
+    """
     files, prefix = ledger.files, source.rstrip("/") + "/"
     typed = whole_path(Path(source))
     real = typed.resolve()
@@ -37,29 +50,40 @@ def facts_from(source: str, index: Index, ledger: Ledger) -> np.ndarray:
             f"and the path of {typed} here, so nothing was removed. Give the whole path."
         )
     names = by_name or by_path
-    for place, own in _places(names, ledger, prefix, real).items():
-        ledger.remove(place, own)
+    for place, place_files in _places(names, ledger, prefix, real).items():
+        ledger.remove(place, place_files)
     of_files = np.array([name in names for name in index.facts.files])[index.facts.origins]
     return of_files | index.fields.with_source(source)
 
 
 def note_removed(facts: Facts, gone: np.ndarray, ledger: Ledger) -> None:
-    """Mark the facts of this mask whose files stay. A mark must fit none of the facts that stay."""
-    left = set(facts.originals[~gone].tolist()) - {-1}
+    """Record removed facts in the ledger, so that reading their files again does not restore them.
+
+    Each is recorded by a hash, called a mark. A mark that also fits a remaining fact is not
+    recorded. Facts whose whole file has left the ledger need none.
+
+    Args:
+        facts: the facts before the removal.
+        gone: bool (facts,), true for the facts that are removed.
+        ledger: the record of the index's files, which is changed in place.
+    """
+    kept_originals = set(facts.originals[~gone].tolist()) - {-1}
     for name, rows in facts.layout().items():
         if name in ledger.files and gone[rows].any():
             removed = rows[gone[rows]].tolist()
             twins = rows[~gone[rows] & (facts.originals[rows] >= 0)].tolist()
             marks, staying = (
-                {mark_in_file(facts[r], name) for r in own} for own in (removed, twins)
+                {mark_in_file(facts[r], name) for r in group} for group in (removed, twins)
             )
             ledger.drop(name, marks - staying)
-            last = (facts.texts[row] for row in removed if facts.originals[row] not in left)
-            ledger.dropped.update(filter(None, map(mark_anywhere, last)))
+            last_copies = (
+                facts.texts[row] for row in removed if facts.originals[row] not in kept_originals
+            )
+            ledger.dropped.update(filter(None, map(mark_anywhere, last_copies)))
 
 
 def _places(names: set[str], ledger: Ledger, prefix: str, real: Path) -> dict[Path, list[str]]:
-    """These files by the folder that was named, or else each by itself."""
+    """Group files under the folder that the removal named, or else each under its own path."""
     places: dict[Path, list[str]] = {}
     for name in sorted(names):
         place = path = ledger.files[name].path

@@ -1,8 +1,8 @@
-"""Change a large index without building it again.
+"""Update a large index by splicing the changes into it, without building it again.
 
 Some statistics stay as the last full build left them: the hubs, the rarities that rank links, and
-FAISS's centroids. Concepts are added and never reconsidered. Under those, every part comes out as
-a full build would make it.
+FAISS's centroids. New concepts are added, but the old ones are not mined again. Given those
+statistics and concepts, every part comes out as a full build would make it.
 """
 
 import json
@@ -30,9 +30,16 @@ from drfact.text.words import Lexicon
 
 
 def splice_index(draft: Draft, old: Index, facts: Facts, rows: np.ndarray) -> dict[str, int]:
-    """Draft the parts for `facts`, and return the manifest's counts.
+    """Write the parts of an updated index, reusing all that still holds from the old one.
 
-    `rows` has the row of each fact in `old`, in rising order, or -1 if it is new.
+    Args:
+        draft: the new version of the index, which the caller publishes.
+        old: the index before the change.
+        facts: all facts of the new version.
+        rows: (facts,), each fact's row in `old`, or -1 if it is new. The old rows must rise.
+
+    Returns:
+        The numbers of "facts", "concepts" and "hubs", for the manifest.
     """
     key, encoder = (
         [old.stored.parts, facts.digest],
@@ -41,6 +48,7 @@ def splice_index(draft: Draft, old: Index, facts: Facts, rows: np.ndarray) -> di
     fresh, moved = np.flatnonzero(rows < 0), _inverse(rows, len(old.facts))
 
     def dense() -> Path:
+        """Write the fact vectors, their search index and the facts. Return the vectors' folder."""
         known = Known(old.vectors, rows.copy())
         known.rows[fresh] = Known.by_hash(old.vectors, old.facts.hashes, facts.hashes[fresh]).rows
         write = partial(
@@ -54,9 +62,9 @@ def splice_index(draft: Draft, old: Index, facts: Facts, rows: np.ndarray) -> di
 
     with ThreadPoolExecutor(1) as pool:
         vectors = pool.submit(dense)
-        vocabulary, touched = _grown(old, facts, fresh)
+        vocabulary, touched = _extend_vocabulary(old, facts, fresh)
         before = np.where(np.isin(rows, touched), -1, rows)
-        linked, likeness = _relinked(old, facts, before, vocabulary)
+        linked, likeness = _link_changed_facts(old, facts, before, vocabulary)
         write = partial(write_mentions, linked=linked, vocabulary=vocabulary, keep_order=True)
         mentions = Mentions(draft.part("mentions", key, write))
         draft.part("bm25", key, lambda f: write_bm25(f, mentions))
@@ -72,9 +80,11 @@ def splice_index(draft: Draft, old: Index, facts: Facts, rows: np.ndarray) -> di
         followers = updated_links(linking, old.followers, before, _inverse(before, len(old.facts)))
         draft.part("links", key, lambda f: linking.write(f, [followers]))
 
-        name, named = mentions.names.__getitem__, Known(old.concept_vectors, kept)
+        concept_name, known_concepts = mentions.names.__getitem__, Known(old.concept_vectors, kept)
         concepts = draft.part(
-            "concept_vectors", key, lambda f: write_vectors(f, name, named, encoder, "concepts")
+            "concept_vectors",
+            key,
+            lambda f: write_vectors(f, concept_name, known_concepts, encoder, "concepts"),
         )
         tables = vectors.result(), concepts
     draft.part("likeness", key, lambda f: write_likeness(f, mentions, *tables, likeness))
@@ -83,33 +93,45 @@ def splice_index(draft: Draft, old: Index, facts: Facts, rows: np.ndarray) -> di
     return {"facts": len(facts), "concepts": len(kept), "hubs": hubs}
 
 
-def _relinked(
+def _link_changed_facts(
     old: Index, facts: Facts, before: np.ndarray, vocabulary: Vocabulary
 ) -> tuple[Linked, np.ndarray]:
-    """Link the facts with no row `before`. Also returns `likeness`, with NaN for their entries."""
-    was, redone, order = old.mentions, np.flatnonzero(before < 0).tolist(), before.copy()
+    """Find the concepts of the facts that have -1 in `before`, and copy those of the others.
+
+    Returns:
+        The terms and concepts of all facts, and the likeness of each entry of E, which is NaN for
+        the facts that were linked here.
+    """
+    old_mentions, redone, order = old.mentions, np.flatnonzero(before < 0).tolist(), before.copy()
     order[redone] = len(old.facts) + np.arange(len(redone))
     new = link_texts([*map(facts.indexed, redone)], [facts.titles[r] for r in redone], vocabulary)
 
     def by_entry(ours: np.ndarray, added: np.ndarray) -> Ragged:
         return spliced(
-            was.concepts._replace(values=ours), new.concepts._replace(values=added), order
+            old_mentions.concepts._replace(values=ours), new.concepts._replace(values=added), order
         )
 
     linked = Linked(
-        spliced(was.tokens, new.tokens, order),
-        spliced(was.concepts, new.concepts, order),
-        by_entry(was.spans, new.spans).values,
+        spliced(old_mentions.tokens, new.tokens, order),
+        spliced(old_mentions.concepts, new.concepts, order),
+        by_entry(old_mentions.spans, new.spans).values,
     )
     return linked, by_entry(old.likeness, np.full(len(new.spans), np.nan, np.float32)).values
 
 
 def _inverse(rows: np.ndarray, count: int) -> np.ndarray:
-    return places_of(rows, count + 1)[:count]  # Row -1 lands in the place that is cut off.
+    """Map each of `count` old rows to its position in `rows`, or to -1 if it is not there."""
+    return places_of(rows, count + 1)[:count]  # Row -1 lands in the extra place, which is cut off.
 
 
-def _grown(old: Index, facts: Facts, fresh: np.ndarray) -> tuple[Vocabulary, np.ndarray]:
-    """The vocabulary with what the new facts may add, and the old facts that may mention that."""
+def _extend_vocabulary(
+    old: Index, facts: Facts, fresh: np.ndarray
+) -> tuple[Vocabulary, np.ndarray]:
+    """Extend the vocabulary with the concepts that the new facts, `fresh`, may bring.
+
+    Returns:
+        The extended vocabulary, and the rows of the old facts that may mention an added concept.
+    """
     vocabulary, lexicon = old.mentions.vocabulary(), old.mentions.lexicon
     names: list[str] = []
     keys: list[str] = []
@@ -120,16 +142,16 @@ def _grown(old: Index, facts: Facts, fresh: np.ndarray) -> tuple[Vocabulary, np.
         texts, titles = [facts.indexed(r) for r in fresh], [facts.titles[r] for r in fresh]
         names = mining.mine(texts, titles, lexicon, old.stored.settings["miner"])
         keys = keys_of(names, lexicon)
-    have = set(vocabulary.keys)
-    new = [(name, key) for name, key in zip(names, keys, strict=True) if key not in have]
+    known_keys = set(vocabulary.keys)
+    new = [(name, key) for name, key in zip(names, keys, strict=True) if key not in known_keys]
     vocabulary.names += [name for name, _ in new]
     vocabulary.keys += [key for _, key in new]
-    touched = [] if vocabulary.given else [_holders(old, name, lexicon) for name, _ in new]
+    touched = [] if vocabulary.given else [_facts_with_words(old, name, lexicon) for name, _ in new]
     return vocabulary, np.unique(np.concatenate([np.zeros(0, np.int32), *touched]))
 
 
-def _holders(index: Index, name: str, lexicon: Lexicon) -> np.ndarray:
-    """The facts that have all of a name's content words, the last in either number."""
+def _facts_with_words(index: Index, name: str, lexicon: Lexicon) -> np.ndarray:
+    """Find the facts that have all of a name's content words, the last as singular or plural."""
     words, found = lexicon.split(name), []
     for at, word in enumerate(words, 1):
         lemmas = lexicon.lemmas_of(word.noun) if at == len(words) else {word.lemma}

@@ -1,4 +1,8 @@
-"""Add to an index and remove from it: work out which facts come and go."""
+"""Add facts to an index and remove facts from it. See docs/updating.md.
+
+This module works out which facts come and go. It then has the index rebuilt by `build`, or spliced
+by `splice` if the index is large and the change is small.
+"""
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -23,13 +27,15 @@ from drfact.storage.drafts import Draft, drafting
 from drfact.storage.stored import FORMAT, Stored
 from drfact.text.passages import Fact, Passage, without_title
 
-MAX_DRIFT = 0.2  # The share of the facts that may change before the statistics are refreshed.
+# The share of the facts that may change before a full rebuild refreshes the statistics.
+MAX_DRIFT = 0.2
 
 _NONE = np.zeros(0, np.int32)
 
 
 @contextmanager
-def _changing(folder: str | Path) -> Iterator[tuple[Draft, Index]]:
+def _open_for_change(folder: str | Path) -> Iterator[tuple[Draft, Index]]:
+    """Open an existing index for a change, yielding a draft of its next version and the index."""
     Stored.read(folder, "index")
     with drafting(Path(folder), "index") as draft:
         yield draft, Index(folder, thorough=True)
@@ -44,31 +50,47 @@ def add_to_index(
     prune: bool = False,
     dry_run: bool = False,
 ) -> Change:
-    """Add files, folders, passages or facts, and bring up to date all files and folders that the
-    index was ever given. With None it does only that. Only new text is encoded.
+    """Add to an index, and bring it up to date with all files and folders that it was ever given.
 
-    A `Passage` or `Fact` replaces one with its id that came from Python too. If there are only
-    those, no file is looked at.
+    Only new text is encoded. A `Passage` or a `Fact` replaces one with the same id that also came
+    from Python. If the corpus holds nothing but those, no file is looked at.
 
     Args:
-        replace: let an id replace the same id from any other file.
-        strict: make any file that cannot be read, or is out of reach, an error.
-        prune: remove the facts of files and folders that are out of reach.
-        dry_run: only work out the change.
+        corpus: the files, folders, `Passage`s or `Fact`s to add, or None only to update.
+        index: the folder of the index.
+        replace: whether an id may replace the same id from any other file.
+        strict: whether a file that cannot be read, or is out of reach, is an error.
+        prune: whether to remove the facts of files and folders that are out of reach.
+        dry_run: whether only to work out the change, and leave the index as it is.
+
+    Returns:
+        The numbers of facts added and removed, and what became of each file that changed.
+
+    Raises:
+        DrFactError: the corpus has no fact, or an id already names other text and `replace` is
+            false.
     """
     items = [corpus] if isinstance(corpus, str | Path) else list(corpus or ())
     if corpus is not None and not items:
         raise DrFactError("Found no fact in the corpus. Expected files with text, or facts.")
     if dry_run:
         return _Addition(Index(index), items, replace, strict, prune).change
-    with _changing(index) as (draft, old):
+    with _open_for_change(index) as (draft, old):
         plan = _Addition(old, items, replace, strict, prune)
         _publish(draft, old, plan.layout, plan.new, plan.ledger, known_fields(old, plan.reading))
         return plan.change
 
 
 class _Addition:
-    """What an `add` would do. In its `layout`, the `new` facts are numbered after the old."""
+    """The plan for an addition, worked out without changing the index.
+
+    Attributes:
+        new: the facts that the index does not have yet.
+        layout: the rows of each file afterwards. The `new` facts are numbered after the old ones.
+        reading: what was read from the corpus.
+        ledger: the record of the index's files afterwards.
+        change: the report for the caller.
+    """
 
     def __init__(self, old: Index, items: Corpus, replace: bool, strict: bool, prune: bool) -> None:
         self._old, self.layout, self.new = old.facts, old.facts.layout(), list[Fact]()
@@ -101,25 +123,30 @@ class _Addition:
         for name, earlier in survey.moved.items():
             if name in reading.skipped and name not in reading.facts and earlier in before:
                 self.layout[name] = before[earlier]
-        own = self._settle_ids(replace)
+        replaced_rows = self._settle_ids(replace)
         for name, facts in reading.facts.items():
             if name:
-                self.layout[name] = _matched(old.facts, before.get(name, _NONE), facts, self.new)
+                self.layout[name] = _match_rows(old.facts, before.get(name, _NONE), facts, self.new)
             else:
-                rows = _matched(old.facts, own, facts, self.new)
-                self.layout[""] = _merged(self.layout.get("", _NONE), own, rows, len(old.facts))
-        self.layout = _in_order(self.layout, survey.present, before)
+                rows = _match_rows(old.facts, replaced_rows, facts, self.new)
+                self.layout[""] = _merged(
+                    self.layout.get("", _NONE), replaced_rows, rows, len(old.facts)
+                )
+        self.layout = _order_files(self.layout, survey.present, before)
         removed = len(old.facts) + len(self.new) - sum(map(len, self.layout.values()))
         files = self._changed_files(before)
         self.change = Change(len(self.new), removed, reading.skipped, reading.left_out, files)
 
     def _settle_ids(self, replace: bool) -> np.ndarray:
-        """Deal with ids that the index has under another file. Returns the rows, from Python, that
-        new ones from it replace."""
+        """Resolve the incoming ids that the index already has under another file.
+
+        Returns:
+            The rows of the facts from Python that incoming facts from Python replace.
+        """
         old, reading, survey = self._old, self.reading, self.reading.survey
         files = self.ledger.files
         given = [name for name in reading.facts if not name or files[name].path in survey.named]
-        if replace:  # Also in the files that are read only because they have changed.
+        if replace:  # Named files also win over those that are read only because they changed.
             newest = meanings_of(fact for name in given for fact in reading.facts[name])
             for name in reading.facts.keys() - given:
                 lost = [f for f in reading.facts[name] if f.id in newest or f.passage in newest]
@@ -135,11 +162,13 @@ class _Addition:
                 name and name in incoming
             ):
                 holders.setdefault(name, []).append(row)
-        mine = incoming.get("", {})
-        own = [
-            row for row in holders.get("", ()) if old.ids[row] in mine or old.passages[row] in mine
+        from_python = incoming.get("", {})
+        replaced_rows = [
+            row
+            for row in holders.get("", ())
+            if old.ids[row] in from_python or old.passages[row] in from_python
         ]
-        holders[""] = sorted({*holders.get("", ())} - {*own})
+        holders[""] = sorted({*holders.get("", ())} - {*replaced_rows})
         taken: Meanings = {}
         for holder, rows in holders.items():
             if replace:
@@ -149,7 +178,8 @@ class _Addition:
                 )
             else:
                 taken |= meanings_of(old[row] for row in rows)
-        # Tables number their own rows, and so may the files that are only found in a folder.
+        # A clash is no error for a table's rows, or for a file that was only found in a folder.
+        # Those get ids of their own.
         for name in given:
             for key in () if name and files[name].qualified else clashes(incoming[name], taken):
                 if not name or reading.facts[name][0].form != "row":
@@ -159,9 +189,10 @@ class _Addition:
                         "or give it another id."
                     )
         reading.settle_ids(taken)
-        return np.array(own, np.int32)
+        return np.array(replaced_rows, np.int32)
 
     def _changed_files(self, before: Layout) -> dict[str, str]:
+        """Describe what became of each file that changed, for `Change.files`."""
         survey = self.reading.survey
         moved = {new: old for new, old in survey.moved.items() if new != old}
         files = dict.fromkeys(sorted({*survey.gone} - {*survey.moved.values()}), "gone")
@@ -175,7 +206,11 @@ class _Addition:
 
 
 def _report_missing(reading: Reading, strict: bool) -> None:
-    """It is an error if they belong in a folder that was named."""
+    """Warn of known files that are out of reach.
+
+    Raises:
+        DrFactError: they belong in a folder that the user named, or `strict` is set.
+    """
     survey = reading.survey
     paths = [survey.ledger.files[name].path for name in survey.missing]
     roots = {next(around(path, survey.ledger.roots), path) for path in paths}
@@ -194,18 +229,30 @@ def _report_missing(reading: Reading, strict: bool) -> None:
 def remove_from_index(
     index: str | Path, *, ids: str | Iterable[str] = (), sources: str | Iterable[str] = ()
 ) -> Change:
-    """Remove facts or passages by id, and all facts of some sources. Their text leaves the disk,
-    and no `add` brings it back unless it names their file, or the folder that was removed.
+    """Remove facts from an index, by id or by source.
 
-    A source is a fact's `source`, or the name or path of a file or folder that was indexed.
-    Nothing is removed unless each id and source is found, or this repeats the last removal.
+    Their text leaves the index's files. No later addition brings it back, unless it names their
+    file or the folder that was removed.
+
+    Args:
+        index: the folder of the index.
+        ids: the ids of facts, paragraphs or passages.
+        sources: each is a fact's `source`, or the name or path of a file or folder that was
+            indexed. All of its facts are removed.
+
+    Returns:
+        A report with the number of facts that were removed.
+
+    Raises:
+        DrFactError: an id or a source is not found, or no fact would be left. Nothing is removed
+            then. Repeating the last removal is not an error.
     """
     ids, sources = (
         [given] if isinstance(given, str) else [*map(str, given)] for given in (ids, sources)
     )
     if not ids and not sources:
         raise DrFactError("Expected something to remove. Pass --id or --source.")
-    with _changing(index) as (draft, old):
+    with _open_for_change(index) as (draft, old):
         facts, ledger = old.facts, deepcopy(old.ledger)
         gone, found = np.zeros(len(facts), bool), facts.named(set(ids))
         gone[[row for rows in found.values() for row in rows]] = True
@@ -230,14 +277,21 @@ def remove_from_index(
 
 
 def compact_index(index: str | Path) -> None:
-    """Refresh the concepts and statistics, which gives what a new build of the same facts gives."""
-    with _changing(index) as (draft, old):
+    """Rebuild an index from its own facts, which refreshes its concepts and statistics.
+
+    The result is the same as a new build of those facts.
+    """
+    with _open_for_change(index) as (draft, old):
         write_ledger(draft, old.ledger)
         write_index(draft, old.facts, Recipe.of(old), old)
 
 
-def _matched(old: Facts, rows: np.ndarray, facts: list[Fact], new: list[Fact]) -> np.ndarray:
-    """For each fact, the one of `rows` that holds it unchanged, or else its number in `new`."""
+def _match_rows(old: Facts, rows: np.ndarray, facts: list[Fact], new: list[Fact]) -> np.ndarray:
+    """Find the row of each fact among the old `rows`, or append it to `new` if none is identical.
+
+    Returns:
+        A row for each fact, with those in `new` numbered after the old ones.
+    """
     row_of = {tuple(getattr(old, c)[row] for c in COLUMNS): row for row in rows.tolist()}
     found = []
     for fact in facts:
@@ -249,14 +303,17 @@ def _matched(old: Facts, rows: np.ndarray, facts: list[Fact], new: list[Fact]) -
 
 
 def _merged(own: np.ndarray, earlier: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
-    """The facts from Python, with `rows` in place of `earlier` ones. A change goes to the end."""
+    """Update `own`, the rows of the facts from Python, with `rows` in place of `earlier`.
+
+    If anything has changed, `rows` go to the end. `count` is the number of facts in the old index.
+    """
     if (rows < count).all() and len(rows) == len(earlier):
         return own
     return np.concatenate([own[~np.isin(own, earlier)], rows])
 
 
-def _in_order(layout: Layout, present: Collection[str], known: Collection[str]) -> Layout:
-    """Put a new file next to the known one that it was found beside, as a new build would."""
+def _order_files(layout: Layout, present: Collection[str], known: Collection[str]) -> Layout:
+    """Put each new file next to the known one that it was found beside, as a new build would."""
     before = {name: at for at, name in enumerate(known)}
     places = {name: (before.get(name, len(before) + 1), 0) for name in layout}
     names = [name for name in present if name in layout]
@@ -271,14 +328,22 @@ def _in_order(layout: Layout, present: Collection[str], known: Collection[str]) 
 def _publish(
     draft: Draft, old: Index, layout: Layout, new: list[Fact], ledger: Ledger, fields: list[str]
 ) -> None:
-    layout, count = {name: rows for name, rows in layout.items() if len(rows)}, len(old.facts)
+    """Write and publish the new version of the index, by the cheapest way that suits the change.
+
+    The old parts are kept if no fact has changed. Otherwise the index is rebuilt or spliced.
+    """
+    layout, old_count = {name: rows for name, rows in layout.items() if len(rows)}, len(old.facts)
     if not layout:
         raise DrFactError(
             f"That would leave {draft.folder} with no fact. Delete the folder instead."
         )
     rows, is_current = np.concatenate(list(layout.values())), old.stored.version == FORMAT
-    removed = count + len(new) - len(rows)
-    if is_current and list(layout) == old.facts.files and np.array_equal(rows, np.arange(count)):
+    removed = old_count + len(new) - len(rows)
+    if (
+        is_current
+        and list(layout) == old.facts.files
+        and np.array_equal(rows, np.arange(old_count))
+    ):
         write_ledger(draft, ledger)
         for name in old.stored.parts.keys() - {"sources"}:
             draft.keep(old.stored, name)
@@ -290,17 +355,17 @@ def _publish(
             f"{draft.folder} was built from --vectors that its encoder cannot make. "
             "Build it again, with vectors for the new facts too."
         )
-    # A fact that moved ahead of another counts as new, since ties go by the facts' order.
-    rows = np.where(rows < count, rows, -1)
+    # A fact that moved ahead of another counts as new, since the facts' order breaks ties.
+    rows = np.where(rows < old_count, rows, -1)
     rows[rows < np.maximum.accumulate(rows)] = -1
     changed = old.stored.settings.get("changed", 0) + removed + int(np.count_nonzero(rows < 0))
-    small = is_exact(min(count, len(facts)), old.vectors.shape[1])
-    special = not is_current or old.mention_vectors is not None
-    how = Recipe.of(old)
-    how.settings["fields"] = fields
+    small = is_exact(min(old_count, len(facts)), old.vectors.shape[1])
+    cannot_splice = not is_current or old.mention_vectors is not None
+    recipe = Recipe.of(old)
+    recipe.settings["fields"] = fields
     write_ledger(draft, ledger)
-    if small or special or changed > MAX_DRIFT * len(facts):
-        write_index(draft, facts, how, old)
+    if small or cannot_splice or changed > MAX_DRIFT * len(facts):
+        write_index(draft, facts, recipe, old)
     else:
         counts = splice_index(draft, old, facts, rows)
-        draft.publish(how.settings | counts | {"changed": changed})
+        draft.publish(recipe.settings | counts | {"changed": changed})
