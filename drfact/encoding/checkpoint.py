@@ -1,4 +1,7 @@
-"""An encoder's files, in the layout of sentence-transformers, from the Hub or a folder."""
+"""Find, check and copy the files of an encoder, from the Hugging Face Hub or from a folder.
+
+The files are laid out as sentence-transformers saves them.
+"""
 
 import json
 import os
@@ -34,7 +37,8 @@ DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 FAMILIES = ("bert", "distilbert", "roberta", "xlm-roberta", "mpnet")
 WEIGHTS = "model.safetensors"
 
-# In seconds. Behind a mirror, people set a time-out of years, which Python's sockets refuse.
+# The longest time-out for the Hub, in seconds. Behind a mirror, people set a time-out of years,
+# which Python's sockets refuse.
 _LONGEST_WAIT = 24 * 3600
 _ADAPTER = "adapter_config.json"
 _REQUIRED = ("config.json", "tokenizer.json", WEIGHTS)
@@ -42,7 +46,7 @@ _OPTIONAL = (
     *(POOLING_FILE, PROMPTS_FILE, MODULES_FILE, TOKENIZER_FILE, SETTINGS_FILE, _ADAPTER),
     *TRANSFORMER_FILES,
 )
-# The model cards of these ask for prefixes, but their files do not state them.
+# Matches the encoders whose model cards ask for prefixes that their files do not state.
 _WANTS_PREFIXES = re.compile(r"(?<![a-z0-9])(e5|bge(?!-m3))(?![a-z0-9])", re.IGNORECASE)
 
 
@@ -50,10 +54,13 @@ _WANTS_PREFIXES = re.compile(r"(?<![a-z0-9])(e5|bge(?!-m3))(?![a-z0-9])", re.IGN
 class Checkpoint:
     """A folder with an encoder's configuration, tokeniser and weights.
 
-    Call the class only for a folder that drfact stored or chose. `find` takes a user's.
+    Use `find` for an encoder that a user names, since it checks the files. Call the class directly
+    only for a folder that drfact itself stored or chose.
 
     Attributes:
-        resolved: the settings that `find` arrived at.
+        folder: the folder that holds the files.
+        name: what the encoder is called in messages, such as its id on the Hub.
+        resolved: the settings that `find` worked out. With None, they are read from the folder.
     """
 
     folder: Path
@@ -69,11 +76,16 @@ class Checkpoint:
         query_prefix: str | None = None,
         passage_prefix: str | None = None,
     ) -> Checkpoint:
-        """Take a folder, which may come from `drfact pretrain`, or else a model of the Hub.
+        """Find an encoder, download it if need be, and check that it is supported.
 
         Args:
+            name: a folder, which may come from `drfact pretrain`, or else a model's id on the Hub.
             pooling: "mean" or "cls", in place of the encoder's own.
-            query_prefix, passage_prefix: in place of the encoder's own. "" is for none.
+            query_prefix: the text before a question, in place of the encoder's own. "" means none.
+            passage_prefix: the text before a fact, in place of the encoder's own. "" means none.
+
+        Raises:
+            DrFactError: the encoder cannot be found, lacks a file, or is not supported.
         """
         given: dict[str, Any] = {}
         if pooling is not None:
@@ -86,13 +98,22 @@ class Checkpoint:
 
     @classmethod
     def find_for_pairs(cls, name: str | Path) -> Checkpoint:
-        """As `find`, for a re-ranker. One that states no pooling gets CLS, as classifiers read."""
+        """Find an encoder for a re-ranker, which reads pairs of texts.
+
+        This works as `find` does, but an encoder that states no pooling gets CLS pooling, since
+        that is the token which classifiers read.
+        """
         return cls._found(name, {}, "cls", warn=False)
 
     @classmethod
     def _found(
         cls, name: str | Path, given: dict[str, Any], bare_pooling: str, *, warn: bool
     ) -> Checkpoint:
+        """Locate and check an encoder, and apply the `given` settings over its own.
+
+        `bare_pooling` is used if it states no pooling. `warn` allows a warning that it may need
+        prefixes.
+        """
         folder = (
             Path(name)
             if Path(name).is_dir()
@@ -103,16 +124,17 @@ class Checkpoint:
         found = cls(folder, str(name))
         found._check_model()
         if (folder / SETTINGS_FILE).exists() or _is_in_store(folder):
-            own = found.settings
+            settings = found.settings
         else:
-            own = found._makers_settings(bare_pooling, warn=warn)
-        checkpoint = replace(found, resolved=replace(own, **given))
+            settings = found._published_settings(bare_pooling, warn=warn)
+        checkpoint = replace(found, resolved=replace(settings, **given))
         checkpoint._check_settings()
         return checkpoint
 
-    def _makers_settings(self, bare_pooling: str, *, warn: bool) -> EncoderSettings:
+    def _published_settings(self, bare_pooling: str, *, warn: bool) -> EncoderSettings:
+        """Read the settings that the encoder was published with, adding E5's unstated prefixes."""
         try:
-            own = stated_settings(
+            settings = stated_settings(
                 self.folder, self.name, self.config, self._positions, self.width, bare_pooling
             )
         except (LookupError, TypeError, AttributeError) as error:
@@ -120,10 +142,10 @@ class Checkpoint:
                 f"The encoder {self.name}: expected settings as sentence-transformers writes "
                 f"them, found others ({error!r}). Download or save the encoder again."
             ) from None
-        if any(own.prompts.values()):
-            return own
+        if any(settings.prompts.values()):
+            return settings
         if self.name.startswith("intfloat/") and "e5-" in self.name:
-            return replace(own, query_prefix="query: ", passage_prefix="passage: ")
+            return replace(settings, query_prefix="query: ", passage_prefix="passage: ")
         names = f"{Path(self.name).name} {Path(self.config.get('_name_or_path') or '').name}"
         prompts = read_json(self.folder / PROMPTS_FILE).get("prompts") or {}
         if warn and (_WANTS_PREFIXES.search(names) or any(prompts.values())):
@@ -133,7 +155,7 @@ class Checkpoint:
                 "or --query-prefix '' for none.",
                 self.name,
             )
-        return own
+        return settings
 
     def _check_model(self) -> None:
         if missing := [file for file in _REQUIRED if not (self.folder / file).is_file()]:
@@ -171,10 +193,12 @@ class Checkpoint:
 
     @cached_property
     def config(self) -> dict[str, Any]:
+        """The content of the transformer's `config.json`."""
         return dict(read_json(self.folder / "config.json"))
 
     @cached_property
     def settings(self) -> EncoderSettings:
+        """The pooling, prefixes and other settings with which texts are encoded."""
         if self.resolved:
             return self.resolved
         if (self.folder / SETTINGS_FILE).exists():
@@ -183,40 +207,49 @@ class Checkpoint:
 
     @property
     def family(self) -> str:
+        """The transformer's `model_type`, such as "bert"."""
         return str(self.config.get("model_type"))
 
     @property
     def width(self) -> int:
+        """The number of dimensions in a vector."""
         return int(self.config.get("hidden_size") or self.config["dim"])
 
     @property
     def activation(self) -> str:
+        """The name of the transformer's activation function, such as "gelu"."""
         return str(self.config.get("hidden_act") or self.config.get("activation"))
 
     @property
     def first_position(self) -> int:
-        """The RoBERTa line numbers its positions from just after the padding id."""
+        """The position id of a text's first token.
+
+        It is 0 for BERT and DistilBERT. RoBERTa and its relatives start just after the padding id.
+        """
         return 0 if self.family in ("bert", "distilbert") else self.config["pad_token_id"] + 1
 
     @property
     def _positions(self) -> int:
+        """The most tokens that the position embeddings allow."""
         return int(self.config["max_position_embeddings"] - self.first_position)
 
     @property
     def max_tokens(self) -> int:
+        """The number of tokens at which a text is cut."""
         return self.settings.max_tokens
 
     @property
     def pooling(self) -> str:
+        """How the states of a text's tokens become one vector: "mean" or "cls"."""
         return self.settings.pooling
 
     @property
     def prompts(self) -> dict[str, str]:
-        """The prefixes that the encoder wants before a `query` and a `document`."""
+        """The prefixes that go before a text, under the keys "query" and "document"."""
         return self.settings.prompts
 
     def tokenizer(self) -> Tokenizer:
-        """It cuts a text at `max_tokens`, and adds neither a prefix nor padding."""
+        """Load the tokeniser, which cuts a text at `max_tokens` and adds no prefix or padding."""
         tokenizer = read_tokenizer(self.folder)
         if self.settings.lower_case or self.settings.bert_normalizer:
             tokenizer.normalizer = self.settings.normalizer(tokenizer.normalizer)
@@ -225,12 +258,19 @@ class Checkpoint:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Equal for two checkpoints that give the same vectors."""
+        """A digest of the files and settings. Checkpoints that share it give the same vectors."""
         files = [file_digest(self.folder / file) for file in _REQUIRED]
         return digest(files, *self.settings.identity)
 
     def packed(self, *, weights: bool = True) -> dict[str, bytes]:
-        """The files by name, with the settings written out so that a copy needs nothing else."""
+        """Read the checkpoint into memory, with its settings written out so that it stands alone.
+
+        Args:
+            weights: whether to include the file of weights.
+
+        Returns:
+            The content of each file, by its path inside the folder.
+        """
         wanted = (file for file in (*_REQUIRED, TOKENIZER_FILE) if weights or file != WEIGHTS)
         files = {f: (self.folder / f).read_bytes() for f in wanted if (self.folder / f).exists()}
         stated = stating_files(self.settings, self.width) | {SETTINGS_FILE: asdict(self.settings)}
@@ -238,11 +278,15 @@ class Checkpoint:
 
     @classmethod
     def unpacked(cls, files: dict[str, bytes], fingerprint: str) -> Checkpoint:
-        """In the cache, where several processes may do this at once."""
+        """Write the files from `packed` to the cache, and open them as a checkpoint.
+
+        Several processes may do this at once. `fingerprint` names the folder in the cache.
+        """
         _write(files, folder := cache_folder("received") / fingerprint)
         return cls(folder)
 
     def copy_to(self, folder: Path, *, weights: bool = True) -> None:
+        """Write the files from `packed` to `folder`, without the weights if `weights` is false."""
         _write(self.packed(weights=weights), folder)
 
 
@@ -254,13 +298,14 @@ def _checked_prefix(name: str, prefix: object) -> str:
 
 
 def _is_in_store(folder: Path) -> bool:
-    """Whether this is the copy inside an index, a pretrained encoder or a model."""
+    """Tell whether a folder is the copy inside an index, a pre-trained encoder or a model."""
     folder = folder.resolve()
     parts = {"index": folder, "encoder": folder, "model": folder.parent}
     return any(p.parent == parts_folder(p.parent.parent, kind) for kind, p in parts.items())
 
 
 def _write(files: dict[str, bytes], folder: Path) -> None:
+    """Write each file in one step, unless it is already there with the same content."""
     for name, content in files.items():
         if not (folder / name).exists() or (folder / name).read_bytes() != content:
             with replacing(folder / name) as scratch:
@@ -274,7 +319,19 @@ def from_hub(
     optional: Sequence[str] = (),
     revision: str | None = None,
 ) -> Path:
-    """The folder of a model's files. The first of `optional` shows that a cached copy is whole."""
+    """Return the folder with a model's files, downloading them from the Hub if they are not cached.
+
+    Args:
+        name: the model's id on the Hugging Face Hub.
+        flag: the command-line option that takes a folder instead, for the error message.
+        required: the files that must be cached for the download to be skipped.
+        optional: files to download too, if the model has them. A copy that another program cached
+            counts as whole only if it has the first of these.
+        revision: the commit to download, or None for the default branch.
+
+    Raises:
+        DrFactError: the files are not cached, and the Hub did not supply them.
+    """
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import huggingface_hub as hub
     from huggingface_hub import constants
@@ -282,8 +339,8 @@ def from_hub(
     constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
     try:
         # Another program may have cached only some files, and pooling would then be guessed wrong.
-        fetched = cache_folder("encoders") / digest(name)
-        needed = required if fetched.exists() else (*required, *optional[:1])
+        download_marker = cache_folder("encoders") / digest(name)
+        needed = required if download_marker.exists() else (*required, *optional[:1])
         cached = [hub.try_to_load_from_cache(name, file, revision=revision) for file in needed]
         if all(isinstance(path, str) for path in cached):
             return Path(str(cached[0])).parent
@@ -292,7 +349,7 @@ def from_hub(
         folder = hub.snapshot_download(
             name, revision=revision, allow_patterns=[*required, *optional]
         )
-        write_json(fetched, name)
+        write_json(download_marker, name)
         return Path(folder)
     except Exception as error:
         raise DrFactError(

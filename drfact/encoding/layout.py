@@ -1,4 +1,4 @@
-"""Read an encoder's settings from the files of sentence-transformers, and write them there."""
+"""Translate between `EncoderSettings` and the configuration files of sentence-transformers."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -18,14 +18,15 @@ from drfact.encoding.settings import (
 )
 from drfact.errors import DrFactError
 
-# The first that exists counts. Early releases named the file after the family.
+# The possible names of the transformer module's settings, of which the first that exists is used.
+# Early releases of sentence-transformers named the file after the model's family.
 TRANSFORMER_FILES = (
     TRANSFORMER_FILE,
     *(f"sentence_{family}_config.json" for family in ("roberta", "distilbert", "xlm-roberta")),
 )
 
 _MODULES = ("Transformer", "Pooling", "Normalize")
-_MODES = {
+_POOLING_MODES = {
     "pooling_mode_cls_token": "cls",
     "pooling_mode_max_tokens": "max",
     "pooling_mode_mean_tokens": "mean",
@@ -33,10 +34,10 @@ _MODES = {
     "pooling_mode_weightedmean_tokens": "weightedmean",
     "pooling_mode_lasttoken": "lasttoken",
 }
-# The transformer module's options that are applied or change no vector, and those that must
-# have one value. Any other is refused if it is set.
-_KNOWN = ("max_seq_length", "do_lower_case", "unpad_inputs", "trust_remote_code", "backend")
-_FIXED = {
+# The transformer module's options. The known ones are either applied or change no vector, and
+# the fixed ones must have the value shown. Any other option is refused if it is set.
+_KNOWN_OPTIONS = ("max_seq_length", "do_lower_case", "unpad_inputs", "trust_remote_code", "backend")
+_FIXED_OPTIONS = {
     "transformer_task": "feature-extraction",
     "module_output_name": "token_embeddings",
     "modality_config": {"text": {"method": "forward", "method_output_name": "last_hidden_state"}},
@@ -47,11 +48,20 @@ _KNOWN_ARGUMENTS = {
     *("model_max_length", "do_lower_case", "strip_accents", "tokenize_chinese_chars"),
     *("dtype", "torch_dtype", "attn_implementation", "add_pooling_layer", "trust_remote_code"),
 }
-# Capitals, accents, Chinese, control characters and ligatures: all that normalisers differ on.
+# A text that shows whether two normalisers behave alike. It has all that they differ on: capitals,
+# accents, Chinese, control characters and ligatures.
 _PROBE = " Kelp CAFÉ café 海藻 a\x00b\tc  ﬁn ИЙ "
 
 
 def unsupported(name: str, what: str, expected: str, fix: str = "") -> DrFactError:
+    """Make the error for an encoder that uses something which drfact does not support.
+
+    Args:
+        name: the encoder's name.
+        what: what the encoder uses.
+        expected: what is supported in its place.
+        fix: a remedy other than choosing another encoder, if there is one.
+    """
     return DrFactError(
         f"The encoder {name} uses {what}, which is not supported: expected {expected}. "
         f"Choose another encoder{f', or {fix}' if fix else ''}."
@@ -61,26 +71,34 @@ def unsupported(name: str, what: str, expected: str, fix: str = "") -> DrFactErr
 def stated_settings(
     folder: Path, name: str, config: dict[str, Any], positions: int, width: int, bare_pooling: str
 ) -> EncoderSettings:
-    """The settings that a model's makers gave it. `bare_pooling` is for one that states none.
+    """Read the settings that a model's makers gave it from its sentence-transformers files.
+
+    Args:
+        folder: the folder with the model's files.
+        name: the model's name, for error messages.
+        config: the content of its `config.json`.
+        positions: the most tokens that its position embeddings allow.
+        width: the number of dimensions in its vectors.
+        bare_pooling: the pooling to use if the files state none.
 
     Raises:
-        DrFactError: its files ask for something that would be ignored.
+        DrFactError: the files ask for something that drfact would otherwise have to ignore.
     """
     model, modules = read_json(folder / PROMPTS_FILE), _modules(folder, name)
     found = (read_json(folder / file) for file in TRANSFORMER_FILES)
     options: dict[str, Any] = next(filter(None, found), {})
     if model.get("model_type") == "CrossEncoder":  # Only its transformer is taken.
-        model, options = {}, {key: options[key] for key in _KNOWN if key in options}
+        model, options = {}, {key: options[key] for key in _KNOWN_OPTIONS if key in options}
     _check_options(name, options)
     if (kept := model.get("truncate_dim") or width) < width:
         fix = f"remove it from {PROMPTS_FILE} to use whole vectors"
         raise unsupported(name, f"truncate_dim {kept}", f"all {width} dimensions", fix)
 
-    tokenizing = read_json(folder / TOKENIZER_FILE)
+    tokenizer_config = read_json(folder / TOKENIZER_FILE)
     if limit := options.get("max_seq_length"):
-        tokenizing["model_max_length"] = limit
+        tokenizer_config["model_max_length"] = limit
     for key in _TOKENIZER_ARGUMENTS:
-        tokenizing |= options.get(key) or {}
+        tokenizer_config |= options.get(key) or {}
     path = folder / (f"{modules['Pooling']}/config.json" if "Pooling" in modules else POOLING_FILE)
     if "Pooling" in modules and not path.is_file():
         raise DrFactError(
@@ -91,21 +109,21 @@ def stated_settings(
     if (config.get("architectures") or [""])[0].endswith("ForCausalLM"):
         bare_pooling = "lasttoken"
     settings = EncoderSettings(
-        _mode(pooling) if pooling else bare_pooling,
-        int(min(positions, tokenizing.get("model_max_length") or positions)),
+        _pooling_mode(pooling) if pooling else bare_pooling,
+        int(min(positions, tokenizer_config.get("model_max_length") or positions)),
         *_prefixes(folder, model),
         include_prompt=bool(pooling.get("include_prompt", True)),
         lower_case=bool(options.get("do_lower_case")),
     )
     tokenizer = read_tokenizer(folder)
-    kind = tokenizing.get("tokenizer_class") or config.get("tokenizer_class")
+    kind = tokenizer_config.get("tokenizer_class") or config.get("tokenizer_class")
     kind = str(kind or config["model_type"]).lower().removesuffix("fast").removesuffix("tokenizer")
-    _check_tokenizer(name, tokenizer, kind, tokenizing)
-    return _with_casing(settings, tokenizer, kind, tokenizing)
+    _check_tokenizer(name, tokenizer, kind, tokenizer_config)
+    return _with_casing(settings, tokenizer, kind, tokenizer_config)
 
 
 def _modules(folder: Path, name: str) -> dict[str, str]:
-    """The subfolder of each module."""
+    """Check the modules that `modules.json` lists, and return the subfolder of each by its kind."""
     listed = read_json(folder / MODULES_FILE, list)
     kinds = [
         kind.rpartition(".")[2] if kind.startswith("sentence_transformers.") else kind
@@ -126,19 +144,27 @@ def _check_options(name: str, options: dict[str, Any]) -> None:
     for key, value in options.items():
         if key in _ARGUMENTS:
             value = {k: v for k, v in (value or {}).items() if k not in _KNOWN_ARGUMENTS}
-        if value and key not in _KNOWN and value != _FIXED.get(key):
-            expected = repr(_FIXED[key]) if key in _FIXED else f"none in {TRANSFORMER_FILE}"
+        if value and key not in _KNOWN_OPTIONS and value != _FIXED_OPTIONS.get(key):
+            expected = (
+                repr(_FIXED_OPTIONS[key])
+                if key in _FIXED_OPTIONS
+                else f"none in {TRANSFORMER_FILE}"
+            )
             raise unsupported(name, f"{key} {value!r}", expected)
 
 
-def _mode(pooling: dict[str, Any]) -> str:
-    modes = pooling.get("pooling_mode") or [m for key, m in _MODES.items() if pooling.get(key)]
+def _pooling_mode(pooling: dict[str, Any]) -> str:
+    """Name the pooling that a pooling module's settings choose, joining several with "+"."""
+    modes = pooling.get("pooling_mode") or [
+        m for key, m in _POOLING_MODES.items() if pooling.get(key)
+    ]
     mode = modes if isinstance(modes, str) else "+".join(modes) or "mean"
-    return "mean" if mode == "mean_sqrt_len_tokens" else mode  # They differ only in length.
+    # The vectors of these two poolings differ only in length.
+    return "mean" if mode == "mean_sqrt_len_tokens" else mode
 
 
 def _prefixes(folder: Path, model: dict[str, Any]) -> tuple[str, str]:
-    """The prompts for a query and a passage. A model with neither has its default for both."""
+    """Read the prefixes for a query and a passage. With neither, both get the default prompt."""
     prompts = {"query": "", "document": ""} | (model.get("prompts") or {})
     if (default := model.get("default_prompt_name")) is not None and default not in prompts:
         raise DrFactError(
@@ -166,7 +192,7 @@ def _check_tokenizer(name: str, tokenizer: Tokenizer, kind: str, stated: dict[st
 def _with_casing(
     settings: EncoderSettings, tokenizer: Tokenizer, kind: str, stated: dict[str, Any]
 ) -> EncoderSettings:
-    """With the fewest changes to the tokeniser's own normaliser that give the stated one."""
+    """Add the stated casing to the settings, changing the tokeniser's own normaliser the least."""
     if kind in ("bert", "distilbert", "mpnet") and isinstance(tokenizer.model, models.WordPiece):
         # For these, transformers makes the normaliser anew, whatever tokenizer.json says.
         arguments = {
@@ -189,7 +215,15 @@ def _with_casing(
 
 
 def stating_files(settings: EncoderSettings, width: int) -> dict[str, Any]:
-    """The content, by name, of the files from which sentence-transformers takes `settings`."""
+    """Make the configuration files from which sentence-transformers would read these settings.
+
+    Args:
+        settings: the settings to state.
+        width: the number of dimensions in the encoder's vectors.
+
+    Returns:
+        The JSON content of each file, by its path inside the encoder's folder.
+    """
     paths = ("", "1_Pooling", "2_Normalize")
     transformer = {"max_seq_length": settings.max_tokens, "do_lower_case": settings.lower_case}
     if normalizer := settings.bert_normalizer:

@@ -1,4 +1,4 @@
-"""Copies of encoders that were stored without a file of their settings."""
+"""Work out the settings of an encoder that was stored without drfact's own file of settings."""
 
 from pathlib import Path
 
@@ -13,9 +13,14 @@ from drfact.encoding.settings import (
 
 
 def unstated_settings(folder: Path, positions: int) -> EncoderSettings:
-    """The settings that made such a copy's vectors, so these rules must never change.
+    """Infer the settings with which such a stored encoder made its vectors.
 
-    Pooling is CLS unless stated. Casing, `include_prompt` and `default_prompt_name` are ignored.
+    These rules must never change, or new vectors would not match the stored ones. Pooling is CLS
+    unless the files state another. Casing, `include_prompt` and `default_prompt_name` are ignored.
+
+    Args:
+        folder: the folder with the encoder's files.
+        positions: the most tokens that its position embeddings allow.
     """
     pooling = read_json(folder / POOLING_FILE)
     modes = [key.split("_")[2] for key, on in pooling.items() if on is True and "_mode_" in key]

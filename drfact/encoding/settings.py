@@ -1,4 +1,4 @@
-"""What decides an encoder's vectors, beside its weights and its vocabulary."""
+"""Define the settings that decide an encoder's vectors, beside its weights and its vocabulary."""
 
 import json
 from dataclasses import dataclass
@@ -21,12 +21,19 @@ TOKENIZER_FILE = "tokenizer_config.json"
 
 @dataclass(frozen=True)
 class EncoderSettings:
-    """Every copy of an encoder states these in `SETTINGS_FILE`.
+    """How an encoder prepares a text, and pools its tokens into a vector.
+
+    Every copy of an encoder that drfact writes states these in `SETTINGS_FILE`.
 
     Attributes:
-        include_prompt: whether the prefix's tokens are pooled.
-        lower_case: lower the text before the tokeniser's own normaliser reads it.
-        bert_normalizer: arguments of a `BertNormalizer` that replaces the tokeniser's own.
+        pooling: "mean" to average the states of the tokens, or "cls" to take the first.
+        max_tokens: the number of tokens at which a text is cut.
+        query_prefix: the text that goes before a question.
+        passage_prefix: the text that goes before a fact.
+        include_prompt: whether the prefix's tokens are pooled with the others.
+        lower_case: whether the text is lower-cased before the tokeniser's normaliser reads it.
+        bert_normalizer: the arguments of a `BertNormalizer` to replace the tokeniser's own
+            normaliser, or None to keep that.
     """
 
     pooling: str
@@ -39,6 +46,11 @@ class EncoderSettings:
 
     @classmethod
     def read(cls, folder: Path) -> EncoderSettings:
+        """Read the settings from the `SETTINGS_FILE` in `folder`.
+
+        Raises:
+            DrFactError: the file does not hold the settings that this version writes.
+        """
         try:
             return cls(**read_json(folder / SETTINGS_FILE))
         except TypeError as error:
@@ -49,15 +61,17 @@ class EncoderSettings:
 
     @property
     def prompts(self) -> dict[str, str]:
+        """The prefixes that go before a text, under the keys "query" and "document"."""
         return {"query": self.query_prefix, "document": self.passage_prefix}
 
     @property
     def skips_prefix(self) -> bool:
+        """Whether there is a prefix whose tokens are left out of the pooling."""
         return not self.include_prompt and any(self.prompts.values())
 
     @property
     def identity(self) -> list[Any]:
-        """For a fingerprint. A setting that changes no vector adds nothing to it."""
+        """The values that go into a fingerprint, leaving out settings that change no vector."""
         rare = {
             "skips_prefix": self.skips_prefix,
             "lower_case": self.lower_case,
@@ -67,7 +81,7 @@ class EncoderSettings:
         return [self.pooling, self.max_tokens, self.prompts, *in_force]
 
     def normalizer(self, own: Any) -> Any:
-        """What takes the place of a tokeniser's `own` normaliser, which may be None."""
+        """Return the normaliser to use in place of a tokeniser's `own`. Either may be None."""
         if self.bert_normalizer:
             own = normalizers.BertNormalizer(**self.bert_normalizer)
         if not self.lower_case:
@@ -86,7 +100,11 @@ class EncoderSettings:
 
 
 def read_json(path: Path, kind: type = dict) -> Any:
-    """A file's content, which is empty if there is no such file."""
+    """Read a JSON file that holds a `kind`, or return an empty one if there is no such file.
+
+    Raises:
+        DrFactError: the file is not JSON, or holds something of another type.
+    """
     try:
         content = json.loads(path.read_bytes()) if path.exists() else kind()
     except ValueError as error:
@@ -99,7 +117,7 @@ def read_json(path: Path, kind: type = dict) -> Any:
 
 
 def read_tokenizer(folder: Path) -> Tokenizer:
-    """As `tokenizer.json` has it, but with no padding."""
+    """Load the tokeniser in a folder's `tokenizer.json`, with its padding turned off."""
     content = (path := folder / "tokenizer.json").read_bytes()
     try:
         tokenizer = Tokenizer.from_buffer(content)

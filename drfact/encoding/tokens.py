@@ -1,4 +1,4 @@
-"""Token ids, and the padded arrays in which a transformer takes them."""
+"""Turn token ids into the padded arrays that a transformer takes."""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -9,7 +9,7 @@ from tokenizers import Encoding
 
 from drfact.backends.onnx_runtime import Arrays
 
-Tokens = Sequence[Sequence[int]]
+Tokens = Sequence[Sequence[int]]  # The token ids of each text.
 
 
 class _PrefixedIds(list[int]):
@@ -19,7 +19,16 @@ class _PrefixedIds(list[int]):
 
 
 class PrefixedEncoding:
-    """An `Encoding` whose ids tell the encode stage where its prefix ends, whoever passes them."""
+    """Wraps an `Encoding` whose prefix is to be read by the transformer but not pooled.
+
+    The length of the prefix is kept on `ids` itself, so it reaches the encode stage even when a
+    caller passes on only the ids.
+
+    Args:
+        encoding: the tokens of a prefix followed by a text.
+        skipped: how many of the first tokens to leave out of the pooling. The last token is always
+            pooled.
+    """
 
     def __init__(self, encoding: Encoding, skipped: int) -> None:
         self._encoding, self.ids = encoding, _PrefixedIds(encoding.ids)
@@ -33,7 +42,16 @@ class PrefixedEncoding:
 
 
 def pad(tokens: Tokens, segments: Tokens | None = None) -> Arrays:
-    """The transformer's inputs, padded to the longest text."""
+    """Pad a batch of texts with zeros to the length of the longest.
+
+    Args:
+        tokens: the token ids of each text.
+        segments: for pairs of texts, which of the two each token belongs to.
+
+    Returns:
+        Arrays of shape (texts, longest): int32 "tokens", int32 "segments" if they were given, and
+        float32 "attend", which is 1 for a real token and 0 for padding.
+    """
     lengths = np.array([len(ids) for ids in tokens])
     attend = np.arange(lengths.max()) < lengths[:, None]
     inputs = {"attend": attend.astype(np.float32)}
@@ -45,12 +63,24 @@ def pad(tokens: Tokens, segments: Tokens | None = None) -> Arrays:
 
 
 def skipped_tokens(tokens: Tokens) -> np.ndarray:
-    """int32 (texts, 1), how many of each text's first tokens are not pooled."""
+    """Count the tokens at the start of each text that are not pooled, as int32 (texts, 1)."""
     return np.array([[getattr(ids, "skipped", 0)] for ids in tokens], np.int32)
 
 
 def distance_buckets(distances: np.ndarray, count: int, reach: int) -> np.ndarray:
-    """The relative positions of T5 and MPNet: exact nearby, and logarithmic up to `reach`."""
+    """Sort distances between tokens into the relative position buckets of T5 and MPNet.
+
+    Half of the buckets each hold one short distance. The others widen logarithmically.
+
+    Args:
+        distances: an array of distances, none negative.
+        count: the number of buckets.
+        reach: the distance up to which the buckets widen. Any beyond it share the last bucket.
+
+    Example:
+        >>> distance_buckets(np.array([0, 3, 4, 5, 20, 500]), count=8, reach=32).tolist()
+        [0, 3, 4, 4, 7, 7]
+    """
     exact = count // 2
     scaled = np.log(np.maximum(distances, 1) / exact) / np.log(reach / exact) * (count - exact)
     far = np.minimum(exact + (scaled + 1e-6).astype(int), count - 1)
