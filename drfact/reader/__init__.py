@@ -1,6 +1,13 @@
-"""The reader: from the chains that a search found to answers as the documents spell them.
+"""Read the facts that a search found, and give answers as the documents spell them.
 
-A question goes through `facts` (which facts might hold the answer), `context` (the text to read),
-`network` (a score for each token), `spans` (answers from those scores) and `confidence` (the chance
-that each is right). `reader` runs those steps, and `comparison` splits a question about two things.
+A question goes through these modules in turn:
+
+- `facts` lists the facts that might hold the answer.
+- `context` chooses among those, and lays them out as one text.
+- `network` scores each token of that text as the start and the end of the answer.
+- `spans` turns those scores into answers.
+- `confidence` describes each answer, so that its chance of being right can be estimated.
+
+`reader` runs those steps, and `comparison` first splits a question that compares two things. See
+docs/reader.md.
 """

@@ -1,6 +1,6 @@
 """Split a question that compares two things into a question about each, and compare the answers.
 
-A small transformer cannot order two dates, but it can find each.
+A small transformer cannot put two dates in order, but it can find each of them.
 """
 
 from dataclasses import dataclass
@@ -11,7 +11,8 @@ from drfact.reader.values import Value, amount_in, time_in
 from drfact.reader.wording import AUXILIARY
 from drfact.text.words import FUNCTION_WORDS
 
-# The words that favour the greater value, those that favour the less, and what is then asked.
+# Each row has the words that ask for the greater value, the words that ask for the lesser, and the
+# scale, which decides what is asked about each of the two things.
 _SCALES = (
     ("later|latest|last|after", "first|earlier|earliest|sooner|before", "when"),
     ("newer|newest|(?:more|most) recent(?:ly)?", "", "when"),
@@ -68,23 +69,26 @@ _SAME = [
 _SUBJECT = regex.compile(
     rf"(?i:who\b|(?:which|what)\b(?:.*?(?= (?:{AUXILIARY}|whose)\b)| \S+(?= \S))?)"
 )
-# Which team has a lead who joined first?
+# Finds what each option has that is compared: "lead" in "Which team has a lead who joined first?"
 _OWNS = regex.compile(r"\b(?:(?:has|have|had) (?:the|an?)|whose) (\w+)(?: who| that| which)?(.*)")
-# The lower-case words that lead two names: "the heads of" in "the heads of Sales and Support".
-_LEAD = regex.compile(r"(?:\p{Ll}+[,:]? )+(?=[\p{Lu}\d])")
+# The lower-case words before two names: "the heads of" in "the heads of Sales and Support".
+_LEADING_WORDS = regex.compile(r"(?:\p{Ll}+[,:]? )+(?=[\p{Lu}\d])")
 _BE = regex.compile(r"\b(?:is|was|are|were|did|does|been|the|an?)\b")
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """A question about two things.
+    """A question that compares two things, split into a plain question about each.
 
     Attributes:
-        options: the two, as the question names them.
-        questions: for each, one that asks for its value.
-        scale: "when", "age", "same", or an adjective of amounts.
-        sign: 1 if the greater value is wanted (or the same one), and otherwise -1.
-        is_claim: whether it wants yes or no, for the first option, and not one of the two.
+        options: the two things, as the question names them.
+        questions: for each of them, a question that asks for its value.
+        scale: what is compared: "when", "age", "same", or a word for an amount, such as "tall".
+        sign: 1 if the question asks for the greater value, and -1 for the lesser. On the scale
+            "age" the value is the date of birth. On "same", 1 asks whether the two are the same,
+            and -1 whether they differ.
+        is_claim: whether the answer is yes or no, as to whether the first option wins. Otherwise it
+            is the option that wins.
     """
 
     options: tuple[str, ...]
@@ -94,60 +98,80 @@ class Comparison:
     is_claim: bool = False
 
     def is_value(self, answer: str) -> bool:
-        """Whether an answer to one of `questions` is of the kind that can be compared."""
+        """Tell whether an answer to one of `questions` is of a kind that can be compared."""
         return self.scale == "same" or self._value(answer) is not None
 
     def outcome(self, first: str, second: str) -> str | None:
-        """The answer that follows from the two values, or None if they do not settle it."""
+        """Answer the comparison from the answers to its two `questions`.
+
+        Returns:
+            One of the `options`, or "yes" or "no". It is None if a value cannot be read, or if the
+            two tie or measure different things.
+        """
         if self.scale == "same":
             return "yes" if _alike(first, second) == (self.sign > 0) else "no"
-        ours, theirs = self._value(first), self._value(second)
-        if not (order := ours and theirs and ours.order(theirs)):
+        first_value, second_value = self._value(first), self._value(second)
+        if not (order := first_value and second_value and first_value.order(second_value)):
             return None
         return (("yes", "no") if self.is_claim else self.options)[order != self.sign]
 
     def _value(self, answer: str) -> Value | None:
+        """Read an answer as the date, time or amount that this scale compares."""
         if self.scale not in ("when", "age"):
             return amount_in(answer)
         if (time := time_in(answer)) or self.scale == "when":
             return time
-        # The fewer years, the later the birth. A bare number may be a day of the month.
+        # An age in years is negated, since fewer years mean a later birth. The age must be the
+        # whole answer, since a number among other words may be a day of the month.
         years = amount_in(answer) if regex.fullmatch(r"\S+(?: years?(?: old)?)?", answer) else None
         return years and Value((-years.parts[0],), years.measure)
 
 
 def find_comparison(question: str) -> Comparison | None:
+    """Recognise a question that compares two things, or return None for any other question.
+
+    Example:
+        >>> comparison = find_comparison("Which is longer, the Nile or the Rhine?")
+        >>> comparison.questions
+        ('How long is the Nile?', 'How long is the Rhine?')
+        >>> comparison.outcome("6,650 km", "765 miles")
+        'the Nile'
+    """
     text = " ".join(question.split()).rstrip("?. ")
     if len(text) > 400:  # Nobody compares at such length, and the patterns would be slow on it.
         return None
     for form in _SAME:
         if found := regex.fullmatch(form, text):
-            return _by_sameness(found)
+            return _sameness_comparison(found)
     if found := _THAN.fullmatch(text):
         claim = f"{found['verb'].lower()}{found['claim']}"
-        return _by_value(claim, (found["first"], found["second"]), is_claim=True)
+        return _value_comparison(claim, (found["first"], found["second"]), is_claim=True)
     for form in _CHOICES:
         if found := regex.fullmatch(form, text):
             stem = "".join(found.captures("stem")).replace(" of the two", "")
             subject = _SUBJECT.match(stem)
             predicate = stem[subject.end() :] if subject else stem[0].lower() + stem[1:]
-            if comparison := _by_value(predicate, _split(found["options"])):
+            if comparison := _value_comparison(predicate, _split(found["options"])):
                 return comparison
     return None
 
 
 def _split(options: str) -> tuple[str, ...]:
-    """At the "or", or else the "and", that is nearest to the middle, since names hold some too."""
+    """Split "A or B", or else "A and B", into the two options.
+
+    Names may hold those words too, so the split is at the one nearest to the middle.
+    """
     joints = list(regex.finditer(",? or ", options)) or list(regex.finditer(",? and ", options))
     joint = min(joints, key=lambda found: abs(found.start() + found.end() - len(options)))
     first, second = options[: joint.start()].strip(), options[joint.end() :].strip(" ,")
-    lead = _LEAD.match(first)
-    if not lead or lead[0] == "the " or _LEAD.match(second):
+    lead = _LEADING_WORDS.match(first)
+    if not lead or lead[0] == "the " or _LEADING_WORDS.match(second):
         return first, second
     return (first, lead[0] + second) if " of " in lead[0] else (first[lead.end() :], second)
 
 
-def _by_sameness(found: regex.Match[str]) -> Comparison:
+def _sameness_comparison(found: regex.Match[str]) -> Comparison:
+    """Build the comparison for a question that matched one of the `_SAME` patterns."""
     named = found.captures("options")
     options = tuple(named) if named[1:] else _split(named[0])
     subjects, verb, link = list(options), found["verb"].lower(), found["link"].replace(" both", "")
@@ -159,10 +183,13 @@ def _by_sameness(found: regex.Match[str]) -> Comparison:
     return Comparison(options, questions, "same", 1 if found["test"] == "same" else -1)
 
 
-def _by_value(
+def _value_comparison(
     predicate: str, options: tuple[str, ...], *, is_claim: bool = False
 ) -> Comparison | None:
-    """`predicate` is what the question says of the winner, such as "was founded first"."""
+    """Build a comparison of dates or amounts, or return None if there is no comparative word.
+
+    `predicate` is what the question says of the winner, such as "was founded first".
+    """
     if not (found := _COMPARATIVE.search(predicate)):
         return None
     greater, scale = next(
@@ -183,7 +210,7 @@ def _by_value(
 
 
 def _question(scale: str, subject: str, before: str, after: str) -> str:
-    """Ask for the value, from the words `before` and `after` the comparative."""
+    """Write the question for one option's value, from the words around the comparative."""
     if owned := _OWNS.fullmatch(before):
         subject, before = f"the {owned[1]} of {subject}", owned[2]
     verb = " ".join(_BE.sub("", before).split())
@@ -203,9 +230,12 @@ def _question(scale: str, subject: str, before: str, after: str) -> str:
 
 
 def _alike(first: str, second: str) -> bool:
-    """Whether one holds all words of the other. "India" and "Indian" count as one word."""
-    ours, theirs = (
+    """Tell whether one answer holds all the content words of the other.
+
+    Only a word's first four letters are compared, so that "India" and "Indian" count as the same.
+    """
+    first_words, second_words = (
         {word if word.isdigit() else word[:4] for word in words if word not in FUNCTION_WORDS}
         for words in (regex.findall(r"\w+", text.casefold()) for text in (first, second))
     )
-    return ours <= theirs or theirs <= ours
+    return first_words <= second_words or second_words <= first_words

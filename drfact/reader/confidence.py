@@ -1,5 +1,8 @@
-"""Put the transformer's spans and the read-out's concepts in one list, and describe each answer
-by the features from which the chance that it is right is learned."""
+"""List the possible answers to a question, with the features that predict which are right.
+
+The list holds both the spans that the transformer read and the concepts that the search's read-out
+ranked. A learned scorer turns each answer's features into its chance of being right.
+"""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,7 +17,7 @@ from drfact.reader.values import amount_in, time_in
 from drfact.reader.wording import KINDS, identifiers_in, negations_in
 from drfact.text.overlap import RIGHT_FROM
 
-CONCEPTS = 10  # The read-out's answers that always compete with the spans.
+CONCEPTS = 10  # How many of the read-out's best concepts always compete with the spans.
 
 CONFIDENCE_FEATURES = (
     *("chance", "log_chance", "odds", "share", "logit", "first_span", "unread", "nothing"),
@@ -35,10 +38,13 @@ CONFIDENCE_FEATURES = (
 
 @dataclass(frozen=True)
 class Option:
-    """A possible answer: a `span` that was read, or else a `concept` that only the read-out gave.
+    """A possible answer, which has either a `span` or a `concept`.
 
     Attributes:
-        chain: the facts that support it, by their rows.
+        text: the answer's words.
+        chain: the rows of the facts that support it, first to last.
+        span: where the transformer read the answer, if it did.
+        concept: the read-out's support for the answer, if only the read-out gave it.
     """
 
     text: str
@@ -50,7 +56,20 @@ class Option:
 def list_options(
     found: Found, context: Context, reading: Reading, top: int
 ) -> tuple[list[Option], np.ndarray]:
-    """The options, and their features (options, CONFIDENCE_FEATURES)."""
+    """List the spans and concepts that may answer a question, and compute their features.
+
+    A concept that shares a word with a span is left out. So are all concepts if only yes or no can
+    answer the question.
+
+    Args:
+        found: what the search found for the question.
+        context: the text that was read.
+        reading: the spans that were read in it.
+        top: how many of the read-out's concepts to consider. At least `CONCEPTS` are.
+
+    Returns:
+        The options, spans first, and their features as float64 (options, CONFIDENCE_FEATURES).
+    """
     options = [Option(span.text, next(iter(span.chains)), span=span) for span in reading.spans]
     concepts = [] if found.wording.only_verdict else found.supports(max(top, CONCEPTS))
     names = [found.index.mentions.names[support.concept] for support in concepts]
@@ -70,9 +89,10 @@ def list_options(
 
 
 def names_a_stranger(found: Found, context: Context) -> bool:
-    """Whether the question is about something that the documents never name.
+    """Tell whether the question names something that the documents never mention.
 
-    That is a name none of whose words is in the index, or a flag that the facts read do not hold.
+    That is a capitalised name none of whose words is in the index, or else a flag or a name with
+    underscores that the context does not hold.
     """
     mentions, held = found.index.mentions, identifiers_in(context.text)
     return (
@@ -85,13 +105,19 @@ def names_a_stranger(found: Found, context: Context) -> bool:
 
 
 def asks_of_an_outsider(found: Found, context: Context, chain: tuple[int, ...]) -> bool:
-    """Whether an answer's `chain` is about a neighbour of something that no document names.
+    """Tell whether the question is about an unknown thing, and the answer about a similar one.
 
-    Then the question has an unknown word in a place where the chain has another, and where the
-    facts read tell several things apart: "rats spread", beside "ticks spread" and "fleas spread".
+    Say that the question has "rats spread", and no document has "rats". An answer from "ticks
+    spread" is then about something else, if the context also has "fleas spread" and so shows that
+    the word before "spread" tells several things apart.
+
+    Args:
+        found: what the search found for the question.
+        context: the text that was read.
+        chain: the rows of the facts that support the answer.
     """
     mentions = found.index.mentions
-    places = [
+    words_after_unknown = [
         second.lemma
         for first, second in pairwise(mentions.lexicon.split(found.question))
         if first.content and second.content and first.lemma not in mentions.terms
@@ -104,12 +130,21 @@ def asks_of_an_outsider(found: Found, context: Context, chain: tuple[int, ...]) 
     cited = " | ".join(map(found.index.facts.indexed, chain))
     return any(
         words_before(place, cited) and len(words_before(place, context.text)) > 1
-        for place in places
+        for place in words_after_unknown
     )
 
 
 class _QuestionWords:
-    """The question's content words, each weighted by its rarity, and the facts that hold them."""
+    """The question's content words, each weighted by its rarity.
+
+    Every array has a value for each distinct word, in alphabetical order.
+
+    Attributes:
+        unknown: whether the index lacks the word.
+        named: whether it is part of a capitalised name.
+        shares: its share of the total `rarity` of the words.
+        in_context: whether a fact of the context holds it.
+    """
 
     def __init__(self, found: Found, context: Context) -> None:
         self._mentions = mentions = found.index.mentions
@@ -127,6 +162,7 @@ class _QuestionWords:
         self.in_context = self.held_by(tuple(context.chains))
 
     def held_by(self, facts: tuple[int, ...]) -> np.ndarray:
+        """Return a mask of the question's words that any of these facts holds."""
         if facts not in self._held:
             terms = {term for fact in facts for term in self._mentions.tokens.row(fact).tolist()}
             self._held[facts] = np.array([term in terms for term in self._terms], bool)
@@ -141,11 +177,14 @@ def _features(
     read_out: float,
     words: _QuestionWords,
 ) -> list[float]:
+    """Compute the features of one option, in the order of `CONFIDENCE_FEATURES`."""
     span, kinds = option.span, found.wording.kinds
     chance, kind = (span.chance, span.place.piece.kind) if span else (0.0, "")
-    own = {word.lemma for word in found.index.mentions.lexicon.split(option.text) if word.content}
+    answer_lemmas = {
+        word.lemma for word in found.index.mentions.lexicon.split(option.text) if word.content
+    }
     held = words.held_by(option.chain)
-    counted = "amount" in kinds or "time" in kinds
+    wants_number = "amount" in kinds or "time" in kinds
     affirms = (kind == "verdict") * (1 if option.text == "yes" else -1)
     denials = negations_in(found.index.facts.texts[option.chain[-1]]) if affirms else set()
     return [
@@ -160,9 +199,9 @@ def _features(
         _log(context.chances.get(option.chain[-1], 0.0)),
         max(context.chances.values()),
         np.log(len(option.text.split())),
-        len(own & words.lemmas) / max(len(own), 1),
+        len(answer_lemmas & words.lemmas) / max(len(answer_lemmas), 1),
         *(kind == "title", kind == "verdict"),
-        counted and not (amount_in(option.text) or time_in(option.text)),
+        wants_number and not (amount_in(option.text) or time_in(option.text)),
         len(option.chain) > 1,
         *(2 * words.shares @ held, 2 * words.shares @ words.in_context),
         2 * np.max(words.rarity * ~words.in_context, initial=0),
@@ -177,5 +216,5 @@ def _features(
 
 
 def _log(chance: float) -> float:
-    """From chances of 0 to 1 to features of about -2 to 0."""
+    """Rescale a chance between 0 and 1 logarithmically, to a feature between about -2 and 0."""
     return float(np.log(max(chance, 0) + 1e-4)) / 4

@@ -1,6 +1,6 @@
-"""Choose the facts to read, and lay them out as one text.
+"""Choose the facts that the transformer is to read, and lay them out as one text.
 
-The transformer's time grows with every token, so it reads little when one chain stands out.
+The transformer's time grows with every token, so it is given little when one chain stands out.
 """
 
 from collections.abc import Hashable
@@ -14,10 +14,14 @@ from drfact.reader.found import Found
 from drfact.reader.scorer import FeatureScorer
 from drfact.text.passages import on_one_line
 
-MOST_CHARACTERS = 1600  # Past the likeliest fact and its chain, which are always read.
-LEAST_CHANCE = 0.01  # Of holding the answer, for a fact of 150 characters that is worth reading.
-FREE_CHARACTERS = 550  # So much is read however sure the selector is, since it may be wrong.
-NO_CHANCE = 0.0005  # A fact with less would only mislead the transformer, so it is never read.
+# The most characters to read. The likeliest fact and its chain are read even if they are longer.
+MOST_CHARACTERS = 1600
+# The chance of holding the answer that makes 150 characters worth reading. More text needs more.
+LEAST_CHANCE = 0.01
+# This many characters are read however sure the selector is, since it may be wrong.
+FREE_CHARACTERS = 550
+# A candidate with less chance than this would only mislead the transformer, so it is passed over.
+NO_CHANCE = 0.0005
 VERDICTS = ("yes", "no")
 
 _MOST_OFFERS = 30
@@ -26,11 +30,14 @@ _FACT_CHARACTERS = 1200
 
 
 class Piece(NamedTuple):
-    """A stretch of the context in which an answer may lie.
+    """A stretch of the context within which an answer may lie.
 
     Attributes:
-        kind: "text" or "title" of the `fact`, or "verdict" for the word yes or no, whose fact is
-            -1 until the context has been read.
+        start: where it starts in the context's text, in characters.
+        end: where it ends, with the end excluded.
+        fact: the row of the fact that it comes from. For a verdict this is -1 until the context has
+            been read.
+        kind: "text" or "title" for that part of the fact, or "verdict" for the word yes or no.
     """
 
     start: int
@@ -41,11 +48,13 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class Context:
-    """The text to read.
+    """The text that the transformer reads for one question, and the facts that it is made of.
 
     Attributes:
-        chains: for each fact in it, the facts that lead to it and then itself.
-        chances: for each fact in it, the chance that it holds the answer, before reading.
+        text: the facts and their titles, laid out as one string.
+        pieces: the stretches of `text` within which an answer may lie, in order.
+        chains: for each fact's row, the chain of facts that leads to it and ends with it.
+        chances: for each fact's row, the selector's chance that it holds the answer.
     """
 
     text: str
@@ -55,6 +64,16 @@ class Context:
 
 
 def choose_context(found: Found, candidates: Candidates, selector: FeatureScorer) -> Context:
+    """Choose the facts that are worth reading, and lay them out as one text.
+
+    Facts are taken with their chains, the likeliest first, while their chance of holding the answer
+    justifies their length. The search's best hit is always considered second.
+
+    Args:
+        found: what the search found for the question.
+        candidates: the facts that might hold the answer, with their features.
+        selector: scores the candidates from those features.
+    """
     facts = found.index.facts
     scores = selector(candidates.features, SELECTION_FEATURES)
     chances = np.exp(scores - np.logaddexp.reduce(scores))
@@ -62,6 +81,7 @@ def choose_context(found: Found, candidates: Candidates, selector: FeatureScorer
     titles, used = set[str](), 0
 
     def cost(chain: tuple[int, ...]) -> int:
+        """Count the characters that a chain would add to those already chosen."""
         new = [fact for fact in chain if fact not in chains]
         headings = {facts.titles[fact][:_TITLE_CHARACTERS] for fact in new} - titles
         return sum(len(facts.texts[fact]) for fact in new) + sum(map(len, headings))
@@ -84,7 +104,11 @@ def choose_context(found: Found, candidates: Candidates, selector: FeatureScorer
 
 
 def _laid_out(found: Found, rows: list[int]) -> tuple[str, list[Piece]]:
-    """Each section's title, then its facts in their order: "yes no | Title: One. Two. | …"."""
+    """Join facts into one text, in the form "yes no | Title: One. Two. | …".
+
+    Each section's title is followed by its facts in their order. The words "yes no" are there only
+    if the question may want one of them.
+    """
     facts = found.index.facts
     sections: dict[Hashable, list[int]] = {}
     for row in rows:

@@ -1,4 +1,7 @@
-"""The published checkpoint that the reader's adapter changes. It is downloaded, never shipped."""
+"""Locate the published checkpoint that the reader's adapter is applied to.
+
+The checkpoint is downloaded, and never shipped with the package.
+"""
 
 import os
 from pathlib import Path
@@ -11,7 +14,7 @@ NAME = "deepset/tinyroberta-squad2"
 REVISION = "12b287c9df677e28b07f0a023850dba68c997dbf"
 VARIABLE = "DRFACT_READER"
 
-# An adapter fits only the weights that it was trained on.
+# Each file's size and SHA-256. An adapter fits only the very weights that it was trained on.
 _FILES = {
     "config.json": (835, "7ce4cd7a367750fda5a31ac623632463a07f853fc65b1079c27ff4e8bb52ad67"),
     "tokenizer.json": (1355881, "33465117406b9007673e8ba283f7f1383d9b5094df947481af60eec94ed7d7bd"),
@@ -25,7 +28,14 @@ _ADVICE = (
 
 
 def published_checkpoint() -> Checkpoint:
-    """From the folder that `DRFACT_READER` names, or else from the Hub or its cache."""
+    """Find the reader's checkpoint, and check that its files are the expected ones.
+
+    It comes from the folder that the environment variable `DRFACT_READER` names, or else from the
+    Hugging Face Hub or its cache.
+
+    Raises:
+        ReaderMissingError: the files cannot be obtained, or are not the expected ones.
+    """
     try:
         folder = Path(
             os.environ.get(VARIABLE) or from_hub(NAME, "", list(_FILES), revision=REVISION)

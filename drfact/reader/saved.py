@@ -1,4 +1,4 @@
-"""What a reader has learned, as files: in a model's `reader` part, or in the package."""
+"""Save and load a reader's learned weights, in a model's `reader` part or in the package."""
 
 import json
 from collections.abc import Mapping
@@ -24,11 +24,12 @@ _ADAPTER, _SCORERS = "adapter.safetensors", "scorers.json"
 
 @dataclass(frozen=True)
 class ReaderWeights:
-    """A reader's four learned parts.
+    """The four parts of a reader that are learned.
 
     Attributes:
         selector: scores the facts that might hold the answer.
-        adapter: changes the published transformer, in float16. It is empty before training.
+        adapter: the float16 arrays that adapt the published transformer, by name. It is empty
+            before training.
         judge: gives the log-odds of yes against no.
         confidence: gives the log-odds that an answer is right.
     """
@@ -40,7 +41,10 @@ class ReaderWeights:
 
     @classmethod
     def untrained(cls) -> ReaderWeights:
-        """The confidence is linear, since a hidden layer does worse on unseen documents."""
+        """Make the weights to train from scratch, with no adapter and scorers that give 0.
+
+        The confidence is linear, since a hidden layer does worse on unseen documents.
+        """
         return cls(
             FeatureScorer.untrained(SELECTION_FEATURES, hidden=40),
             {},
@@ -50,6 +54,7 @@ class ReaderWeights:
 
     @classmethod
     def load(cls, folder: Path) -> ReaderWeights:
+        """Load the weights that `save` wrote to `folder`."""
         scorers = json.loads((folder / _SCORERS).read_bytes())
         return cls(
             FeatureScorer.from_json(scorers["selector"]),
@@ -59,6 +64,7 @@ class ReaderWeights:
         )
 
     def save(self, folder: Path) -> None:
+        """Write the scorers as JSON and the adapter as safetensors to `folder`."""
         write_json(folder / _SCORERS, self._scorers)
         (folder / _ADAPTER).write_bytes(safetensors.numpy.save(dict(self.adapter)))
 
@@ -68,10 +74,12 @@ class ReaderWeights:
 
     @property
     def key(self) -> str:
+        """A digest of all four parts."""
         return digest(self._scorers, self.adapter_key)
 
     @cached_property
     def adapter_key(self) -> str:
+        """A digest of the adapter alone, which is the only part that changes the transformer."""
         return sha256(
             b"".join(self.adapter[name].data for name in sorted(self.adapter))
         ).hexdigest()

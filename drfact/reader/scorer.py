@@ -1,21 +1,25 @@
-"""A small network from named features to one score, for what the transformer does not decide."""
+"""Score rows of named features with a small network.
+
+The reader uses such scorers for the decisions that its transformer does not make.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-# From the scores of all rows to a loss, and its gradient with respect to those scores.
+# Takes the scores of all rows, and returns the loss and its gradient with respect to those scores.
 Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 
 @dataclass(frozen=True)
 class FeatureScorer:
-    """A linear term plus one hidden layer, which may be empty.
+    """Scores a row of features by a linear term plus one tanh hidden layer, which may be empty.
 
     Attributes:
-        inputs: for each feature's name, its linear weight and then its weights into the hidden
-            layer. A feature that is not named here counts for nothing. "bias" is always 1.
+        inputs: for each feature's name, (1 + hidden,) weights: its linear weight, and then its
+            weights into the hidden layer. A feature that is not named here is ignored. The feature
+            "bias" is always 1.
         outputs: (hidden,), the weights out of the hidden layer.
     """
 
@@ -24,7 +28,7 @@ class FeatureScorer:
 
     @classmethod
     def untrained(cls, names: Sequence[str], hidden: int) -> FeatureScorer:
-        """Gives every row a score of 0."""
+        """Make a scorer of the features `names`, with `hidden` units, that scores every row 0."""
         generator = np.random.default_rng(0)
         spread = len(names) ** -0.5
         inputs = {name: np.append(0, generator.normal(0, spread, hidden)) for name in names}
@@ -32,23 +36,31 @@ class FeatureScorer:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Mapping[str, list[float]]]) -> FeatureScorer:
+        """Rebuild a scorer from what `to_json` returned."""
         inputs = {name: np.array(weights) for name, weights in stored["inputs"].items()}
         return cls(inputs, np.array(stored["outputs"]))
 
     def to_json(self) -> dict[str, object]:
+        """Return the weights as plain lists, rounded to five decimal places."""
         inputs = {name: weights.round(5).tolist() for name, weights in self.inputs.items()}
         return {"inputs": inputs, "outputs": self.outputs.round(5).tolist()}
 
     def __call__(self, features: np.ndarray, names: Sequence[str]) -> np.ndarray:
-        """The score of each row of `features` (rows, names)."""
+        """Score each row of `features`, whose columns are the features `names` in that order."""
         return _forward(features, self._matrix(names), self.outputs)[0]
 
     def fitted(
         self, features: np.ndarray, names: Sequence[str], loss: Loss, stiffness: float, steps: int
     ) -> FeatureScorer:
-        """Lower `loss`, plus `stiffness` times the squared distance from these weights.
+        """Train a new scorer by L-BFGS, starting from this one and staying near it.
 
-        So a few examples move a trained scorer only a little.
+        Args:
+            features: (rows, names), the examples to learn from.
+            names: the name of each column of `features`.
+            loss: the loss to lower, as a function of the scores of all rows.
+            stiffness: the weight of a penalty on the squared distance from the present weights.
+                Because of it, a few examples move a trained scorer only a little.
+            steps: the most iterations to run.
         """
         from scipy import optimize
 
@@ -74,6 +86,7 @@ class FeatureScorer:
         return FeatureScorer(dict(zip(names, inputs, strict=True)), outputs)
 
     def _matrix(self, names: Sequence[str]) -> np.ndarray:
+        """Stack the input weights as (names, 1 + hidden), with zeros for unknown features."""
         nothing = np.zeros(len(self.outputs) + 1)
         return np.array([self.inputs.get(name, nothing) for name in names])
 
@@ -81,7 +94,7 @@ class FeatureScorer:
 def _forward(
     features: np.ndarray, inputs: np.ndarray, outputs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The scores, and the hidden layer."""
-    first = features @ inputs
-    hidden = np.tanh(first[:, 1:])
-    return first[:, 0] + hidden @ outputs, hidden
+    """Return the scores (rows,) and the hidden layer's activations (rows, hidden)."""
+    projected = features @ inputs
+    hidden = np.tanh(projected[:, 1:])
+    return projected[:, 0] + hidden @ outputs, hidden

@@ -1,4 +1,4 @@
-"""From the transformer's scores for tokens to distinct answers."""
+"""Turn the transformer's scores for tokens into a short list of distinct answers."""
 
 from dataclasses import dataclass
 
@@ -10,18 +10,20 @@ from drfact.reader.values import whole_value
 from drfact.reader.verdicts import settling_fact
 from drfact.text.overlap import RIGHT_FROM, answer_words
 
-MOST_TOKENS = 80
+MOST_TOKENS = 80  # The length of the longest answer.
 MOST_ANSWERS = 8
 
-_SPANS = 32  # The likeliest spans, among which the answers are chosen.
-_RIVAL = 0.2  # Of the likeliest span's chance. Below, it may be just what several spans share.
-_EDGES = " \t\n,;:"
+_CANDIDATE_SPANS = 32  # How many of the likeliest spans the answers are chosen from.
+# A span needs this share of the likeliest span's chance to be chosen. One with less may have a high
+# expected F1 only because it is the part that several spans share.
+_LEAST_RELATIVE_CHANCE = 0.2
+_EDGE_CHARACTERS = " \t\n,;:"
 _BRACKETS = (("(", ")"), ("[", "]"), ("{", "}"), ("“", "”"))
 
 
 @dataclass(frozen=True)
 class Place:
-    """Characters `start` to `end` of a piece of the context."""
+    """Where an answer lies: from character `start` to `end`, counted from the start of `piece`."""
 
     piece: Piece
     start: int
@@ -30,14 +32,16 @@ class Place:
 
 @dataclass(frozen=True)
 class Span:
-    """An answer in the context.
+    """An answer that the transformer read in the context.
 
     Attributes:
+        text: the answer's words.
         place: where it was read.
-        chains: those of the facts in which it was read, starting with that of `place`, each with
-            its part of `chance`.
-        chance: what the transformer gives to all the spans that would make this one right.
-        logit: the sum of its own start's and end's scores.
+        chains: the chain of each fact in which it was read, with that chain's part of `chance`. The
+            chain for `place` comes first.
+        chance: the transformer's total probability for the spans that are so like this one that it
+            would count as right.
+        logit: the sum of the scores of its own start and end.
     """
 
     text: str
@@ -49,7 +53,13 @@ class Span:
 
 @dataclass(frozen=True)
 class Reading:
-    """The `spans`, best first. The chance of `nothing`, and its `logit`, are for no answer."""
+    """The answers that were read in one context.
+
+    Attributes:
+        spans: the answers, best first.
+        nothing: the transformer's probability that the context holds no answer.
+        logit: its score for there being no answer.
+    """
 
     spans: list[Span]
     nothing: float
@@ -57,7 +67,16 @@ class Reading:
 
 
 def token_pieces(context: Context, encoding: Encoding) -> np.ndarray:
-    """For each token, the place in `context.pieces` of the piece that holds it, or -1."""
+    """Find the piece of the context that each token lies in.
+
+    Args:
+        context: the text that is read.
+        encoding: the tokens of the question and the context together.
+
+    Returns:
+        (tokens,), a position in `context.pieces`, or -1 for a token outside all pieces, such as one
+        of the question.
+    """
     starts, ends = np.array(encoding.offsets).T
     bounds = np.array([piece[:2] for piece in context.pieces])
     inside = (starts[:, None] >= bounds[:, 0]) & (ends[:, None] <= bounds[:, 1])
@@ -66,7 +85,16 @@ def token_pieces(context: Context, encoding: Encoding) -> np.ndarray:
 
 
 def allowed_tokens(context: Context, pieces: np.ndarray, only_verdict: bool) -> np.ndarray:
-    """A mask of the tokens at which an answer may start or end. Token 0 stands for no answer."""
+    """Mark the tokens at which an answer may start or end.
+
+    Args:
+        context: the text that is read.
+        pieces: (tokens,), from `token_pieces`.
+        only_verdict: whether only the words "yes" and "no" may be the answer.
+
+    Returns:
+        A bool mask of shape (tokens,). Token 0 is always allowed, and stands for no answer.
+    """
     kinds = np.array([piece.kind == "verdict" or not only_verdict for piece in context.pieces])
     allowed = (pieces >= 0) & kinds[pieces]
     allowed[0] = True
@@ -74,7 +102,10 @@ def allowed_tokens(context: Context, pieces: np.ndarray, only_verdict: bool) -> 
 
 
 def fixed_tokens(context: Context, pieces: np.ndarray) -> np.ndarray:
-    """A mask of the question's tokens, and of "yes no" after them."""
+    """Mark the tokens that every block of the transformer reads, given the `token_pieces`.
+
+    They are all those before the facts: the question, and the "yes no" that may follow it.
+    """
     in_facts = np.array([piece.kind != "verdict" for piece in context.pieces])[pieces] & (
         pieces >= 0
     )
@@ -84,10 +115,17 @@ def fixed_tokens(context: Context, pieces: np.ndarray) -> np.ndarray:
 def read_spans(
     context: Context, encoding: Encoding, logits: np.ndarray, only_verdict: bool
 ) -> Reading:
-    """Choose the spans with the highest expected F1, each unlike those before it.
+    """Choose the answers with the highest expected F1, each unlike those chosen before it.
 
     Args:
-        logits: (tokens, 2), for a start and for an end. A token with -inf is neither.
+        context: the text that was read.
+        encoding: the tokens of the question and the context together.
+        logits: (tokens, 2), each token's score as a start and as an end. A token with -inf can be
+            neither.
+        only_verdict: whether only the words "yes" and "no" may be the answer.
+
+    Returns:
+        Up to `MOST_ANSWERS` spans, and the chance that there is no answer.
     """
     pieces = token_pieces(context, encoding)
     tokens = np.flatnonzero(
@@ -101,37 +139,47 @@ def read_spans(
     chances /= chances.sum()  # The first is that of no answer.
 
     offsets, places, texts, kept = encoding.offsets, [], [], []
-    for at in (np.argsort(-scores[1:], kind="stable")[:_SPANS] + 1).tolist():
+    for at in (np.argsort(-scores[1:], kind="stable")[:_CANDIDATE_SPANS] + 1).tolist():
         piece = context.pieces[pieces[firsts[at]]]
         if piece.kind == "verdict":
             piece = piece._replace(fact=settling_fact(context, pieces, logits))
         text = context.text[piece.start : piece.end]
         start, end = offsets[firsts[at]][0] - piece.start, offsets[lasts[at]][1] - piece.start
-        start, end = _tidied(text, start, end)
+        start, end = _tidy_bounds(text, start, end)
         if any(map(str.isalnum, text[start:end])) and text[start:end] not in ("a", "an", "the"):
             places.append(Place(piece, start, end))
             texts.append(text[start:end])
             kept.append(at)
 
-    agreement, left, spans = agreements(texts, texts), chances[kept], list[Span]()
-    open_ = np.ones(len(kept), bool)
-    while open_.any() and len(spans) < MOST_ANSWERS:
-        likely = open_ & (left >= _RIVAL * left[open_].max())
-        best = int(np.argmax(np.where(likely, agreement @ (left * open_), -1)))
-        right = open_ & (agreement[best] >= RIGHT_FROM)
+    agreement, kept_chances, spans = agreements(texts, texts), chances[kept], list[Span]()
+    available = np.ones(len(kept), bool)
+    while available.any() and len(spans) < MOST_ANSWERS:
+        likely = available & (
+            kept_chances >= _LEAST_RELATIVE_CHANCE * kept_chances[available].max()
+        )
+        best = int(np.argmax(np.where(likely, agreement @ (kept_chances * available), -1)))
+        agreeing = available & (agreement[best] >= RIGHT_FROM)
         chains = {context.chains[places[best].piece.fact]: 0.0}
-        for at in np.flatnonzero(right).tolist():
+        for at in np.flatnonzero(agreeing).tolist():
             chain = context.chains[places[at].piece.fact]
-            chains[chain] = chains.get(chain, 0.0) + float(left[at])
+            chains[chain] = chains.get(chain, 0.0) + float(kept_chances[at])
         spans.append(
             Span(texts[best], places[best], chains, sum(chains.values()), scores[kept[best]])
         )
-        open_ &= ~right & [not _overlap(places[best], place) for place in places]
+        available &= ~agreeing & [not _overlap(places[best], place) for place in places]
     return Reading(spans, float(chances[0]), float(scores[0]))
 
 
 def agreements(first: list[str], second: list[str]) -> np.ndarray:
-    """(first, second): the F1 of each pair of texts, over their distinct words."""
+    """Compute the F1 between every text of `first` and every text of `second`, by distinct words.
+
+    Returns:
+        An array of shape (first, second).
+
+    Example:
+        >>> agreements(["sea otters"], ["sea otters", "river otters", "kelp"]).tolist()
+        [[1.0, 0.5, 0.0]]
+    """
     numbers: dict[str, int] = {}
     rows = [
         [numbers.setdefault(word, len(numbers)) for word in answer_words(text) or [text]]
@@ -140,19 +188,25 @@ def agreements(first: list[str], second: list[str]) -> np.ndarray:
     bags = np.zeros((len(rows), len(numbers)))
     for bag, words in zip(bags, rows, strict=True):
         bag[words] = 1
-    ours, theirs = bags[: len(first)], bags[len(first) :]
-    return 2 * (ours @ theirs.T) / (ours.sum(axis=1)[:, None] + theirs.sum(axis=1))
+    first_bags, second_bags = bags[: len(first)], bags[len(first) :]
+    return (
+        2
+        * (first_bags @ second_bags.T)
+        / (first_bags.sum(axis=1)[:, None] + second_bags.sum(axis=1))
+    )
 
 
 def _overlap(first: Place, second: Place) -> bool:
     return first.piece == second.piece and first.start < second.end and second.start < first.end
 
 
-def _tidied(text: str, start: int, end: int) -> tuple[int, int]:
-    """Whole values and whole brackets, with no punctuation of the sentence around them."""
-    while start < end and text[start] in _EDGES:
+def _tidy_bounds(text: str, start: int, end: int) -> tuple[int, int]:
+    """Adjust a span to hold whole values and paired brackets, and no punctuation at its edges."""
+    while start < end and text[start] in _EDGE_CHARACTERS:
         start += 1
-    while start < end and (text[end - 1] in _EDGES or (text[end - 1] == "." and end == len(text))):
+    while start < end and (
+        text[end - 1] in _EDGE_CHARACTERS or (text[end - 1] == "." and end == len(text))
+    ):
         end -= 1
     if start == end:
         return start, end

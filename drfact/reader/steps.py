@@ -1,4 +1,4 @@
-"""The answer to "how do I…": the passage with the steps, of which a span is only a part."""
+"""Answer a "how do I…" question with the whole passage of steps, and not just a span of it."""
 
 from drfact.reader.found import Found
 
@@ -6,12 +6,20 @@ MOST_CHARACTERS = 1200
 
 
 def passage_with_steps(found: Found, fact: int) -> str:
-    """The fact's paragraph, with the list or code that it introduces or is part of."""
+    """Return a fact's paragraph, with the list or code that it introduces or is part of.
+
+    The text grows from the fact, first forwards and then backwards. It stops at a fact that may not
+    be read, or that would take it past `MOST_CHARACTERS`.
+
+    Args:
+        found: what the search found for the question.
+        fact: the row of the fact in which the answer was read.
+    """
     facts, rows = found.index.facts, [fact]
     passage, size = facts.passage_rows(fact), len(facts.texts[fact])
 
     def runs_on(row: int) -> bool:
-        """Whether the next fact belongs with this one."""
+        """Tell whether the next fact belongs with this one."""
         return "\n\n" not in facts.gaps[row + 1] or facts.texts[row].endswith(":")
 
     for step in (1, -1):

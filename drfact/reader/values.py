@@ -1,9 +1,10 @@
-"""Values in text: where one starts and ends, and the date or amount that it stands for."""
+"""Find values in text, such as dates and amounts, and read them so that they can be compared."""
 
 from dataclasses import dataclass
 
 import regex
 
+# The stretches of text that an answer must not cut in two.
 _WHOLE = regex.compile(
     r"""(?x)
       \w+://[^\s<>"]*[^\s<>".,;:)]                   # an address on the web
@@ -39,7 +40,7 @@ _AMOUNT = regex.compile(
     (?: (?P<digits>\d+(?:,\d{{3}})*(?:\.\d+)?|\.\d+) | (?P<word>{_WORD})(?:-(?P<word>{_WORD}))?\b )
     (?:\ ?(?P<scale>{"|".join(_SCALES)})\b)* [\ -]?(?P<unit>%|°[CF]|\p{{L}}+)?"""
 )
-# For each thing that is measured, its units in terms of one of them.
+# For each kind of measure, the spellings of each unit and its size in a common unit.
 _UNITS: dict[str, dict[str, float]] = {
     "duration": {
         **{"ms millisecond": 1e-3, "s sec second": 1, "min minute": 60, "h hr hour": 3600},
@@ -68,18 +69,25 @@ _UNIT_OF = {
 
 @dataclass(frozen=True)
 class Value:
-    """Something that can be ordered among values of the same `measure`.
+    """A date, time or amount, which can be ordered among values of the same `measure`.
 
     Attributes:
-        parts: an amount; or a year, month and day, as far as they are stated.
-        measure: "date", "clock", a currency, what a unit measures, or "" for a bare number.
+        parts: the numbers to compare, in order: an amount; an hour and a minute; or a year, month
+            and day, as far as they are stated.
+        measure: "date", "clock", a currency's symbol, what a unit measures (such as "length"), or
+            "" for a bare number.
     """
 
     parts: tuple[float, ...]
     measure: str
 
     def order(self, other: Value) -> int | None:
-        """-1 if this is the less, 1 if the greater, and None if that cannot be told."""
+        """Compare this value with another.
+
+        Returns:
+            -1 if this one is the lesser, and 1 if it is the greater. It is None if they have
+            different measures, or are equal as far as both are stated.
+        """
         if self.measure == other.measure:
             for ours, theirs in zip(self.parts, other.parts, strict=False):
                 if ours != theirs:
@@ -88,9 +96,17 @@ class Value:
 
 
 def whole_value(text: str, start: int, end: int) -> tuple[int, int]:
-    """Widen a span that cuts a word or a value: "70" in "-70 °C" becomes all of that.
+    """Widen the span `text[start:end]` so that it cuts no word or value in two.
 
-    A bare number gets the unit that follows it.
+    A bare number also gets the unit that follows it.
+
+    Returns:
+        The new start and end.
+
+    Example:
+        >>> text = "Keep it at -70 °C."
+        >>> text[12:14], text[slice(*whole_value(text, 12, 14))]
+        ('70', '-70 °C')
     """
     for match in _WHOLE.finditer(text, text.rfind(" ", 0, max(start - 3, 0)) + 1):
         if match.start() >= end:
@@ -104,7 +120,12 @@ def whole_value(text: str, start: int, end: int) -> tuple[int, int]:
 
 
 def time_in(text: str) -> Value | None:
-    """The first date in a text, or else its first time of day."""
+    """Read the first date in a text, or else its first time of day. Return None if it has neither.
+
+    Example:
+        >>> time_in("on 4 July 1776")
+        Value(parts=(1776, 7, 4), measure='date')
+    """
     if date := _DATE.search(text):
         parts = [int(date["year"]) * (-1 if date["before"] else 1)]
         if month := date["month"]:
@@ -117,7 +138,14 @@ def time_in(text: str) -> Value | None:
 
 
 def amount_in(text: str) -> Value | None:
-    """The first number in a text, in digits or in words, with its unit."""
+    """Read the first number in a text, in digits or in words, or return None if it has none.
+
+    A number with a known unit is converted to the common unit of its measure, such as metres.
+
+    Example:
+        >>> amount_in("about two km")
+        Value(parts=(2000.0,), measure='length')
+    """
     if not (found := _AMOUNT.search(text)):
         return None
     words = (_NUMBERS[word.casefold()] for word in found.captures("word"))

@@ -1,4 +1,4 @@
-"""What the wording of an English question says about the answer that it wants."""
+"""Work out from the wording of an English question what kind of answer it wants."""
 
 from dataclasses import dataclass
 from itertools import groupby
@@ -12,7 +12,7 @@ AUXILIARY = (
     r"|would)"
 )
 
-_ASKS = regex.compile(r"(?i)\b(?:what|which|who|whom|whose|where|when|why|how)\b")
+_QUESTION_WORD = regex.compile(r"(?i)\b(?:what|which|who|whom|whose|where|when|why|how)\b")
 _INVERTED = regex.compile(rf"(?i)(?:^|[,.;:?] +){AUXILIARY}(?:n['’]t)?\b")
 _FLAG = r"(?<![\w-])--?\p{L}[\w-]*"
 # A flag, SOME_NAME or some_name. Its parts mean nothing alone, so it is looked for as it is typed.
@@ -21,7 +21,8 @@ _NEGATION = regex.compile(
     r"n['’]t\b|\b(?:not(?! only)|no|never|nor|none|nobody|nothing|cannot|without|avoid"
     r"|prohibited|forbidden|optional|ineligible|unsupported)\b"
 )
-_WANTS = {
+# For each kind of answer, the words that show that a question may want it.
+_KIND_CUES = {
     "time": r"\bwhen\b|\b(?:what|which) (?:year|date|day|month|time)\b|\bdate of\b|\bbirthday\b",
     "amount": r"\bhow (?:many|much|long|old|tall|high|big|large|far|often|deep|wide|fast)\b",
     "person": r"\bwho(?:m|se)?\b",
@@ -30,18 +31,18 @@ _WANTS = {
     "steps": r"^how (?:to|(?:do|can|should|would|does) (?:i|we|you|one))\b",
     "choice": r" or ",
 }
-KINDS = (*_WANTS, "verdict")
+KINDS = (*_KIND_CUES, "verdict")
 
 
 @dataclass(frozen=True)
 class Wording:
-    """A question's form.
+    """What the form of a question shows about the answer that it wants.
 
     Attributes:
-        kinds: those of `KINDS` that it may want. A "verdict" is yes or no.
+        kinds: the `KINDS` of answer that it may want. A "verdict" is yes or no.
         only_verdict: whether nothing but yes or no answers it.
-        names: its runs of capitalised words.
-        identifiers: its flags, and its names with underscores.
+        names: its runs of capitalised words, not counting the first word of a sentence.
+        identifiers: its command-line flags and its names with underscores, in lower case.
     """
 
     kinds: frozenset[str]
@@ -51,8 +52,15 @@ class Wording:
 
     @classmethod
     def of(cls, question: str) -> Wording:
-        kinds = {kind for kind, cue in _WANTS.items() if regex.search(cue, question.lower())}
-        asks, opens = _ASKS.search(question), _INVERTED.match(question)
+        """Analyse the wording of a question.
+
+        Example:
+            >>> wording = Wording.of("When did Marie Curie die?")
+            >>> wording.kinds, wording.names
+            (frozenset({'time'}), (('Marie', 'Curie'),))
+        """
+        kinds = {kind for kind, cue in _KIND_CUES.items() if regex.search(cue, question.lower())}
+        asks, opens = _QUESTION_WORD.search(question), _INVERTED.match(question)
         if opens or (not asks and _INVERTED.search(question)):
             kinds.add("verdict")
         only_verdict = bool(opens) and not asks and "choice" not in kinds
@@ -65,17 +73,26 @@ class Wording:
 
 
 def negations_in(text: str) -> set[str]:
-    """A text's words of denial, with "n't" and "cannot" as "not"."""
+    """Find the words of denial in a text, counting "n't" and "cannot" as "not"."""
     return {regex.sub("n['’]t|cannot", "not", word) for word in _NEGATION.findall(text.lower())}
 
 
 def identifiers_in(text: str) -> frozenset[str]:
-    """A text's flags, and its names with underscores, in lower case."""
+    """Find a text's command-line flags and its names with underscores, in lower case.
+
+    Example:
+        >>> sorted(identifiers_in("Does --dry-run read MAX_SIZE?"))
+        ['--dry-run', 'max_size']
+    """
     return frozenset(_IDENTIFIER.findall(text.casefold()))
 
 
 def _names(question: str) -> tuple[tuple[str, ...], ...]:
-    """The first word of a sentence has a capital anyway, and so has every word of a shout."""
+    """Find the runs of capitalised words in a question.
+
+    The first word of a sentence does not count, since it has a capital anyway. For the same reason,
+    a question in which no word starts in lower case has no names.
+    """
     words = TOKEN.findall(question)
     if not any(word[0].islower() for word in words):
         return ()
