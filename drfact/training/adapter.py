@@ -1,4 +1,4 @@
-"""Fit the reader's adapter: where, in the text that it is given, the answer starts and ends.
+"""Train the reader's adapter to mark where the answer starts and ends in a given text.
 
 This needs no index, and runs on TensorFlow or on JAX.
 """
@@ -20,22 +20,24 @@ from drfact.training.batching import batches
 from drfact.training.config import TrainConfig
 from drfact.training.loop import Task, fit
 
-NO_ANSWER = [[[0, 0]]]
+NO_ANSWER = [[[0, 0]]]  # The `Exercise.right` of a text with no answer, for which token 0 stands.
 
-_MOST_PLACES = 8
+_MOST_PLACES = 8  # How many places of an answer in one text are taught.
 _SKIMMING_WEIGHT, _EVIDENCE_WEIGHT = 0.25, 0.5
-_LENGTH_STEP = 1 if ON_TENSORFLOW else 256  # JAX compiles for each length of batch.
+# Batches are padded to a multiple of this length, since JAX compiles anew for each length.
+_LENGTH_STEP = 1 if ON_TENSORFLOW else 256
 
 
 class Exercise(NamedTuple):
-    """A question and its context as tokens. The other fields count in those tokens.
+    """One training example for the adapter: a tokenised question and context, with its answer.
 
     Attributes:
-        fixed: how many of the first ones every block reads.
-        allowed: those at which an answer may start or end.
-        right: for each accepted spelling, the first and last of each place where it stands. Or
-            else `NO_ANSWER`.
-        evidence: those of the facts that settle a yes or a no.
+        tokens: the token ids of the question and the context together.
+        fixed: how many of the first tokens every block of the transformer reads.
+        allowed: the positions at which an answer may start or end.
+        right: for each accepted spelling of the answer, the [first, last] positions of each place
+            where it stands. It is `NO_ANSWER` if the context has none.
+        evidence: the positions of the tokens in the facts that settle a yes or a no.
     """
 
     tokens: list[int]
@@ -53,7 +55,19 @@ def fitted_adapter(
     config: TrainConfig,
     out: Path,
 ) -> Iterator[dict[str, np.ndarray]]:
-    """Go on from the adapter `start`. The run's own state is kept in `out` until the block ends."""
+    """Train the adapter, and yield its weights to a `with` block that is to save them.
+
+    Args:
+        checkpoint: the published transformer, whose own weights do not change.
+        start: the adapter to go on from, or an empty mapping for a new one.
+        exercises: the examples to learn.
+        config: the settings of the run.
+        out: the folder that keeps the run's state until the block ends, so that an interrupted run
+            can be resumed.
+
+    Yields:
+        The adapter's float16 arrays, by name.
+    """
     keras.utils.set_random_seed(config.seed)
     network = SpanNetwork(checkpoint, start, learning=True)
     for block in network.transformer.blocks:
@@ -80,7 +94,11 @@ def fitted_adapter(
 
 
 def _batch(exercises: Sequence[Exercise], generator: np.random.Generator) -> dict[str, np.ndarray]:
-    """Each exercise is taught one of its spellings. With all at once, the shortest would win."""
+    """Pad exercises into the arrays of one batch.
+
+    Each exercise is taught one of its spellings at random. With all at once, the shortest would
+    win.
+    """
     longest = max(len(exercise.tokens) for exercise in exercises)
     shape = len(exercises), -(-longest // _LENGTH_STEP) * _LENGTH_STEP
     batch = {name: np.zeros(shape, bool) for name in ("attend", "fixed", "allowed", "evidence")}
@@ -95,21 +113,23 @@ def _batch(exercises: Sequence[Exercise], generator: np.random.Generator) -> dic
 
 
 def _losses(network: SpanNetwork, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Compute a batch's weighted losses, for both the skimming head and the final head."""
     attend, fixed, allowed, evidence = (
         ops.cast(batch[name], "float32") for name in ("attend", "fixed", "allowed", "evidence")
     )
-    found, right, in_facts = (
+    outputs, right, in_facts = (
         network.call(batch["tokens"], attend, fixed),
         batch["right"],
         attend - fixed,
     )
-    skimmed, logits = found["skimmed"], found["logits"]
+    skimmed, logits = outputs["skimmed"], outputs["logits"]
 
     def kept(mask: Tensor) -> Tensor:
-        return ops.take_along_axis(mask, found["kept"], axis=1) * found["read"]
+        """Narrow a mask over all tokens to the tokens that the last blocks read."""
+        return ops.take_along_axis(mask, outputs["kept"], axis=1) * outputs["read"]
 
-    matches = ops.equal(right[:, :, :, None], found["kept"][:, None, None, :])
-    matches = ops.cast(matches, "float32") * found["read"][:, None, None, :]
+    matches = ops.equal(right[:, :, :, None], outputs["kept"][:, None, None, :])
+    matches = ops.cast(matches, "float32") * outputs["read"][:, None, None, :]
     right_kept = ops.where(ops.max(matches, axis=3) > 0, ops.argmax(matches, axis=3), -1)
     return {
         "skimming": _SKIMMING_WEIGHT * span_loss(skimmed, allowed, right),
@@ -123,9 +143,13 @@ def _losses(network: SpanNetwork, batch: dict[str, Tensor]) -> dict[str, Tensor]
 
 
 def span_loss(logits: Tensor, allowed: Tensor, right: Tensor) -> Tensor:
-    """The mean negative logarithm of the chance of any right place.
+    """Compute the mean negative log-probability of choosing any right span.
 
-    A place with a -1 in `right` is none, and a text that has no place adds nothing.
+    Args:
+        logits: (batch, tokens, 2), each token's score as a start and as an end.
+        allowed: (batch, tokens), 1 where an answer may start or end, and 0 elsewhere.
+        right: (batch, places, 2), the first and last token of each right span. A span with a -1 is
+            ignored, and a text that has no span adds nothing to the loss.
     """
     log_chances = _log_chances(logits, allowed)
     of_places = ops.sum(ops.take_along_axis(log_chances, ops.maximum(right, 0), axis=1), axis=2)
@@ -135,9 +159,16 @@ def span_loss(logits: Tensor, allowed: Tensor, right: Tensor) -> Tensor:
 
 
 def evidence_loss(logits: Tensor, in_facts: Tensor, evidence: Tensor) -> Tensor:
-    """The cross-entropy, among the facts' tokens, with an even spread over those of `evidence`.
+    """Compute the cross-entropy between the tokens' scores and an even spread over the evidence.
 
-    So the shortlist keeps the whole fact that settles a yes or a no, and the answer can cite it.
+    This teaches the transformer to keep in its shortlist the whole fact that settles a yes or a no,
+    so that the answer can cite it.
+
+    Args:
+        logits: (batch, tokens, 2), each token's score as a start and as an end.
+        in_facts: (batch, tokens), 1 for the tokens of the facts. Only those compete.
+        evidence: (batch, tokens), 1 for the tokens of the settling facts. A text with none adds
+            nothing to the loss.
     """
     shares = evidence / ops.maximum(ops.sum(evidence, axis=1, keepdims=True), 1.0)
     return -ops.mean(ops.sum(shares * ops.mean(_log_chances(logits, in_facts), axis=2), axis=1))

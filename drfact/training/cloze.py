@@ -1,4 +1,7 @@
-"""Questions that the corpus asks of itself: blank one concept of a fact, and hide that fact."""
+"""Make training questions from the corpus itself, by blanking one concept of a fact.
+
+That fact is hidden from the search, so the model must find the answer in other facts.
+"""
 
 import numpy as np
 
@@ -13,7 +16,11 @@ _MAX_VALIDATION = 1000
 
 
 def cloze_examples(index: Index, config: TrainConfig) -> tuple[list[Example], list[Example]]:
-    """The training and the validation questions."""
+    """Make cloze questions from an index, and return those for training and those for validation.
+
+    Raises:
+        DrFactError: no fact of the index makes a question that another fact could answer.
+    """
     examples = make_cloze(index, config.cloze_questions, np.random.default_rng(config.seed))
     if not examples:
         raise DrFactError(
@@ -24,10 +31,10 @@ def cloze_examples(index: Index, config: TrainConfig) -> tuple[list[Example], li
 
 
 def make_cloze(index: Index, count: int, generator: np.random.Generator) -> list[Example]:
-    """Up to `count` questions, each from another mention.
+    """Make up to `count` cloze questions, each by blanking a different mention.
 
-    Other facts must be able to answer, so the blank is a concept that they mention too, and a
-    fact is drawn the more often the more common its rarest concept is.
+    Other facts must be able to answer the question. So the blank is always a concept that they
+    mention too, and a fact is drawn more often the more common its rarest word is.
     """
     mentions = index.mentions
     concepts, facts = mentions.concepts.values, mentions.concepts.row_ids
@@ -52,7 +59,17 @@ def make_cloze(index: Index, count: int, generator: np.random.Generator) -> list
 
 
 def phrase(before: str, after: str, chance: float) -> str:
-    """Ask as people and exams do: with "what", with a blank, or by breaking off."""
+    """Word a cloze question as people and exams do: with "what", with a blank, or by breaking off.
+
+    Args:
+        before: the fact's text before the answer.
+        after: its text after the answer, without the full stop.
+        chance: a random number from 0 to 1, which chooses the wording.
+
+    Example:
+        >>> phrase("Otters eat ", "", 0.4), phrase("Otters eat ", "", 0.9)
+        ('Otters eat what?', 'Otters eat ___.')
+    """
     if chance < 0.3 and not after:
         return f"{before}( {BLANK} )" if chance < 0.15 else before.strip()
     if chance > 0.85:
@@ -62,7 +79,12 @@ def phrase(before: str, after: str, chance: float) -> str:
 
 
 def without_article(before: str) -> str:
-    """The text before a mention, less the mention's article."""
+    """Drop the article, if there is one, from the end of the text that comes before a mention.
+
+    Example:
+        >>> without_article("Otters live in the ")
+        'Otters live in '
+    """
     words = before.split(" ")
     if len(words) > 1 and words[-2].lower() in ("a", "an", "the"):
         del words[-2]

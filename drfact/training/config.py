@@ -1,4 +1,4 @@
-"""The settings of a training run."""
+"""Define the settings of a training run, and their defaults for each preset and method."""
 
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -9,6 +9,14 @@ from drfact.storage.files import digest
 
 @dataclass(frozen=True)
 class TrainConfig:
+    """The settings of a training run.
+
+    Each field is declared with its default, its least and greatest value, and its description.
+
+    Raises:
+        DrFactError: a value has the wrong type, or is out of range.
+    """
+
     epochs: int = setting(2, 1, 1000, "passes over the questions")
     cloze_questions: int = setting(
         30_000, 1, 1e8, "questions made from the corpus if there is no data"
@@ -30,7 +38,14 @@ class TrainConfig:
         check(self)
 
     def identity(self, *inputs: object) -> dict[str, Any]:
-        """All that decides a run's result."""
+        """Describe all that decides a run's result, so that only the same run resumes a checkpoint.
+
+        Args:
+            *inputs: whatever else the result depends on, such as the questions.
+
+        Returns:
+            The settings other than `checkpoint_seconds`, and a digest of the inputs as "inputs".
+        """
         settings = {k: v for k, v in asdict(self).items() if k != "checkpoint_seconds"}
         return settings | {"inputs": digest(*inputs)}
 
@@ -46,6 +61,7 @@ TRAIN_PRESETS = {
         add_links=True,
     ),
 }
+# The defaults for each `--method` that does not take those of a preset.
 METHOD_TRAINING = {
     "drkit": replace(
         TRAIN_PRESETS["paper"],
@@ -60,6 +76,7 @@ METHOD_TRAINING = {
     "reranker": TrainConfig(epochs=1, batch_size=16, learning_rate=3e-4),
 }
 PRETRAIN = TrainConfig(epochs=1)
+# The settings that apply to any run, and those that pre-training and the reader each accept.
 _ANY_RUN = ("epochs", "batch_size", "validation", "seed", "mixed_precision", "checkpoint_seconds")
 PRETRAIN_SETTINGS = (*_ANY_RUN, "encoder_learning_rate")
 READER_SETTINGS = (*_ANY_RUN, "learning_rate")

@@ -1,4 +1,4 @@
-"""Turn a question into what the reader's transformer learns from: tokens, and the right ones."""
+"""Turn questions into exercises for the reader's adapter: tokens, with the answer's positions."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -17,6 +17,11 @@ from drfact.training.lessons import Lesson
 
 
 def exercises_of(reader: Reader, lessons: Sequence[Lesson]) -> list[Exercise]:
+    """Make an exercise of each lesson for which the search finds something to read.
+
+    Raises:
+        DrFactError: none of the texts holds the answer to its question.
+    """
     made = (exercise_of(reader, lesson) for lesson in progress(lessons, "laying out", "questions"))
     exercises = list(filter(None, made))
     answered = sum(exercise.right != NO_ANSWER for exercise in exercises)
@@ -30,7 +35,12 @@ def exercises_of(reader: Reader, lessons: Sequence[Lesson]) -> list[Exercise]:
 
 
 def exercise_of(reader: Reader, lesson: Lesson) -> Exercise | None:
-    """The text that `reader` would read. If that lacks the answer, the right one is none."""
+    """Tokenise the text that `reader` would read for a lesson, and mark the answer in it.
+
+    Returns:
+        The exercise, which teaches "no answer" if the text lacks the answer. It is None if the
+        search finds nothing.
+    """
     found = lesson.search()
     if not (laid_out := reader.context(found)):
         return None
@@ -38,7 +48,7 @@ def exercise_of(reader: Reader, lesson: Lesson) -> Exercise | None:
     pieces = token_pieces(context, encoding)
     allowed = allowed_tokens(context, pieces, found.wording.only_verdict)
     spellings = (replace(lesson, answers=(answer,)) for answer in lesson.answers)
-    places = (list(_right_tokens(own, context, encoding, allowed)) for own in spellings)
+    places = (list(_right_tokens(spelling, context, encoding, allowed)) for spelling in spellings)
     right = list(filter(None, places))
     settling = [row for rows in lesson.gold for row in rows] if lesson.verdict and right else []
     return Exercise(
@@ -53,6 +63,10 @@ def exercise_of(reader: Reader, lesson: Lesson) -> Exercise | None:
 def _right_tokens(
     lesson: Lesson, context: Context, encoding: Encoding, allowed: np.ndarray
 ) -> Iterator[list[int]]:
+    """Yield the first and last token of each place where the context has the lesson's answer.
+
+    A yes or a no counts only if the context has a fact from each gold passage.
+    """
     starts, ends = np.array(encoding.offsets).T
     supported = all(rows & context.chains.keys() for rows in lesson.gold)
     for piece in context.pieces:

@@ -1,4 +1,4 @@
-"""Questions for the reader to learn from, and where their answers stand."""
+"""Prepare the questions that the reader learns from, and make up some that have no answer."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -19,12 +19,14 @@ from drfact.text.words import TOKEN
 
 @dataclass(frozen=True)
 class Lesson:
-    """A question about an engine's index.
+    """A question for the reader to learn, with the engine that searches for it.
 
     Attributes:
-        answers: the accepted spellings, or none if the index does not say.
+        engine: searches the index that the question is about.
+        text: the question.
+        answers: the accepted spellings of the answer. It is empty if the index has no answer.
         gold: for each passage or fact that the answer needs, its rows, if those are known.
-        hidden: facts that may not be found.
+        hidden: the rows of the facts that the search may not find.
     """
 
     engine: Engine
@@ -34,14 +36,26 @@ class Lesson:
     hidden: tuple[int, ...] = ()
 
     def search(self) -> Found:
+        """Search the index for the question, leaving out the hidden facts."""
         return self.engine.find(self.text, hidden=self.hidden)
 
     @property
     def verdict(self) -> str | None:
+        """The answer in lower case if it is yes or no, and otherwise None."""
         return next((a.lower() for a in self.answers[:1] if a.lower() in VERDICTS), None)
 
     def places_in(self, text: str, fact: int) -> list[tuple[int, int]]:
-        """Where a fact's text or title spells the answer. Outside the gold facts that is chance."""
+        """Find where the text or title of a fact spells the answer.
+
+        Args:
+            text: the fact's text or title.
+            fact: the fact's row.
+
+        Returns:
+            The start and end of each place, in characters. There are none for a yes or a no. Nor
+            are there outside the gold facts, if those are known, since a match there is a
+            coincidence.
+        """
         if self.verdict or (self.gold and not any(fact in rows for rows in self.gold)):
             return []
         return [
@@ -50,12 +64,16 @@ class Lesson:
 
 
 def _pattern(answer: str) -> re.Pattern[str]:
+    """Make a pattern that finds an answer as whole words, whatever their case and spacing."""
     words = map(re.escape, answer.strip(" .").split() or [answer])
     return re.compile(r"(?<!\w)" + r"\s*".join(words) + r"(?!\w)", re.IGNORECASE)
 
 
 def lessons_of(engine: Engine, questions: Sequence[Question]) -> list[Lesson]:
-    """Comparisons are left out, since the reader works them out from two plain questions."""
+    """Make a lesson of each question, looking up its gold ids in the engine's index.
+
+    Comparisons are left out, since the reader works them out from two plain questions.
+    """
     rows = rows_by_id(engine.index.facts, {key for question in questions for key in question.gold})
     return [
         Lesson(engine, q.text, q.spellings, tuple(rows[key] for key in q.gold if key in rows))
@@ -65,37 +83,51 @@ def lessons_of(engine: Engine, questions: Sequence[Question]) -> list[Lesson]:
 
 
 def rows_by_id(facts: Facts, ids: set[str]) -> dict[str, frozenset[int]]:
-    """The rows of the facts and passages with these ids."""
+    """Find the rows of each fact or passage by its id, leaving out ids that name nothing."""
     return {key: frozenset(rows) for key, rows in facts.named(ids).items()}
 
 
 def near_misses(lessons: Sequence[Lesson], share: float, seed: int) -> list[Lesson]:
-    """Questions with no answer, made from a `share` of those that have one.
+    """Make questions that have no answer out of some that have one.
 
-    Half lose the facts that hold their answer. The others ask about another thing: their rarest
-    phrase gives way to that of another question.
+    Half of them have the facts that hold their answer hidden. The others ask about a different
+    thing: their rarest phrase is replaced by that of another question.
+
+    Args:
+        lessons: the questions to draw from. Those answered by yes or no are not used.
+        share: the share of the answered questions to draw. Not every one gives a near miss.
+        seed: seeds the draw.
     """
     generator = np.random.default_rng(seed)
     answered = [lesson for lesson in lessons if lesson.answers and not lesson.verdict]
     chosen = [
         answered[at] for at in generator.permutation(len(answered))[: round(share * len(answered))]
     ]
-    return [*filter(None, map(_without_its_facts, chosen[::2])), *_about_others(chosen[1::2])]
+    return [
+        *filter(None, map(_with_answer_hidden, chosen[::2])),
+        *_with_subjects_swapped(chosen[1::2]),
+    ]
 
 
-def _without_its_facts(lesson: Lesson) -> Lesson | None:
+def _with_answer_hidden(lesson: Lesson) -> Lesson | None:
+    """Hide each found or gold paragraph that spells the answer. Return None if there is none."""
     facts, rows = lesson.engine.index.facts, set[int]()
     anywhere = replace(lesson, gold=())
     ends = {*lesson.search().trace.chains[0, :, 0].tolist()} - {-1}
     for row in ends.union(*lesson.gold):
         if anywhere.places_in(facts.indexed(row), row):
-            own = paragraph_of(facts.ids[row])
-            rows.update(r for r in facts.passage_rows(row) if paragraph_of(facts.ids[r]) == own)
+            paragraph = paragraph_of(facts.ids[row])
+            rows.update(
+                r for r in facts.passage_rows(row) if paragraph_of(facts.ids[r]) == paragraph
+            )
     return replace(lesson, answers=(), gold=(), hidden=tuple(sorted(rows))) if rows else None
 
 
-def _about_others(lessons: Sequence[Lesson]) -> Iterator[Lesson]:
-    """Names change places with names, and common nouns with common nouns."""
+def _with_subjects_swapped(lessons: Sequence[Lesson]) -> Iterator[Lesson]:
+    """Yield each question with its rarest phrase replaced by that of an earlier question.
+
+    A name is replaced only by a name, and a common noun only by a common noun.
+    """
     last: dict[bool, str] = {}
     for lesson in lessons:
         if place := _rarest_phrase(lesson):
@@ -107,7 +139,11 @@ def _about_others(lessons: Sequence[Lesson]) -> Iterator[Lesson]:
 
 
 def _rarest_phrase(lesson: Lesson) -> tuple[int, int] | None:
-    """Where the question names what it is about, if it is short enough to be about one thing."""
+    """Find the start and end of the phrase that a question is about, preferring a name.
+
+    It is None unless the question has two to four phrases, and so is short enough to be about one
+    thing.
+    """
     mentions, tokens = lesson.engine.index.mentions, list(TOKEN.finditer(lesson.text))
     linked = mentions.linker.link(mentions.lexicon.split(lesson.text))
     whole = [mention for mention, inside in with_nesting(linked) if not inside]

@@ -1,4 +1,8 @@
-"""Fit the reader's small scorers: which facts to read, yes or no, and how sure an answer is."""
+"""Train the reader's three small scorers, and make the labelled data for each.
+
+The selector chooses the facts to read, the judge decides between yes and no, and the confidence
+estimates the chance that an answer is right.
+"""
 
 from collections.abc import Iterable, Sequence
 
@@ -17,12 +21,18 @@ from drfact.reader.spans import token_pieces
 from drfact.reader.verdicts import VERDICT_FEATURES, settling_fact, verdict_features
 from drfact.training.lessons import Lesson
 
-# The features of a question's candidates or options, and a mask of the right ones.
+# One question's candidates or options: their features (rows, features), and a mask (rows,) of
+# those that are right.
 Labelled = tuple[np.ndarray, np.ndarray]
 
 
 def labelled_facts(lessons: Sequence[Lesson]) -> list[Labelled]:
-    """The facts that spell the answer are right. Yes, no and a choice need each gold passage."""
+    """Label each question's candidate facts as right or wrong, to train the selector.
+
+    A fact is right if its text spells the answer or, failing any such fact, if its title does. A
+    question that wants yes, no or a choice needs all of its gold passages, so it gives one example
+    for each. Examples with no right fact are left out.
+    """
 
     def label(lesson: Lesson) -> list[Labelled]:
         found = lesson.search()
@@ -33,7 +43,8 @@ def labelled_facts(lessons: Sequence[Lesson]) -> list[Labelled]:
             masks = [[row in gold for row in rows] for gold in lesson.gold]
         else:
             spelt = (
-                [bool(lesson.places_in(t[r], r)) for r in rows] for t in (facts.texts, facts.titles)
+                [bool(lesson.places_in(column[r], r)) for r in rows]
+                for column in (facts.texts, facts.titles)
             )
             masks = [next(filter(any, spelt), [])]
         return [(candidates.features, np.array(mask)) for mask in masks if any(mask)]
@@ -43,7 +54,7 @@ def labelled_facts(lessons: Sequence[Lesson]) -> list[Labelled]:
 
 
 def fit_selector(start: FeatureScorer, labelled: Sequence[Labelled]) -> FeatureScorer:
-    """Raise the chance, among a question's candidates, of any right one."""
+    """Train the selector, from `start`, to favour any right fact among a question's candidates."""
     if not labelled:
         return start
     features, right = map(np.concatenate, zip(*labelled, strict=True))
@@ -62,7 +73,10 @@ def fit_selector(start: FeatureScorer, labelled: Sequence[Labelled]) -> FeatureS
 
 
 def labelled_options(reader: Reader, lessons: Sequence[Lesson]) -> list[Labelled]:
-    """Those of a question that is only ever guessed at are left out."""
+    """Label the reader's possible answers to each question, to train the confidence.
+
+    A question is left out if it has no option, or if the reader treats any answer as a guess.
+    """
 
     def label(lesson: Lesson) -> list[Labelled]:
         weighed = reader.weigh(lesson.search(), CONCEPTS)
@@ -73,12 +87,18 @@ def labelled_options(reader: Reader, lessons: Sequence[Lesson]) -> list[Labelled
 
 
 def fit_confidence(start: FeatureScorer, labelled: Sequence[Labelled]) -> FeatureScorer:
-    """Logistic regression of each option's being right, which makes its score a chance."""
-    return _regressed(start, labelled, CONFIDENCE_FEATURES)
+    """Train the confidence, from `start`, to predict whether an option is right.
+
+    This is logistic regression, so its score is the log-odds of being right.
+    """
+    return _fit_logistic(start, labelled, CONFIDENCE_FEATURES)
 
 
 def labelled_verdicts(reader: Reader, lessons: Sequence[Lesson]) -> list[Labelled]:
-    """Yes is right. Left out are those where the reader marks a fact that is known not to be it."""
+    """Make an example for the judge from each yes-or-no question, labelled true for yes.
+
+    A question is left out if it has gold facts, and the reader marks some other as settling it.
+    """
 
     def label(lesson: Lesson) -> list[Labelled]:
         if not (laid_out := reader.context(lesson.search())):
@@ -90,17 +110,19 @@ def labelled_verdicts(reader: Reader, lessons: Sequence[Lesson]) -> list[Labelle
         features = verdict_features(context, pieces, scores)
         return [(features[None], np.array([lesson.verdict == "yes"]))]
 
-    own = [lesson for lesson in lessons if lesson.verdict]
-    return _flat(progress(streamed(label, own), "judging", "questions", total=len(own)))
+    yes_or_no = [lesson for lesson in lessons if lesson.verdict]
+    return _flat(progress(streamed(label, yes_or_no), "judging", "questions", total=len(yes_or_no)))
 
 
 def fit_judge(start: FeatureScorer, labelled: Sequence[Labelled]) -> FeatureScorer:
-    return _regressed(start, labelled, VERDICT_FEATURES)
+    """Train the judge, from `start`, to give the log-odds of yes against no."""
+    return _fit_logistic(start, labelled, VERDICT_FEATURES)
 
 
-def _regressed(
+def _fit_logistic(
     start: FeatureScorer, labelled: Sequence[Labelled], names: Sequence[str]
 ) -> FeatureScorer:
+    """Fit a scorer by logistic regression, or return `start` if there are no examples."""
     if not labelled:
         return start
     features, right = map(np.concatenate, zip(*labelled, strict=True))

@@ -1,4 +1,4 @@
-"""Train a reader: which facts to read, then where the answer stands, then how sure it is."""
+"""Train a whole reader: which facts to read, then where the answer is, then how sure it is."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -23,7 +23,8 @@ from drfact.training.reader_scorers import (
     labelled_verdicts,
 )
 
-# Questions with no answer that are made up, for each that has one.
+# How many questions with no answer are made up for each that has one, to train the adapter and to
+# fit the confidence.
 NEAR_MISSES_TO_LEARN, NEAR_MISSES_TO_CALIBRATE = 0.07, 0.3
 
 
@@ -35,7 +36,18 @@ def trained_reader(
     config: TrainConfig,
     out: Path,
 ) -> Iterator[tuple[ReaderWeights, dict[str, float]]]:
-    """Yield what `calibrated` gives. A checkpoint in `out` is kept until the block ends."""
+    """Train all four parts of a reader, and yield them to a `with` block that is to save them.
+
+    Args:
+        start: the weights to go on from.
+        lessons: the questions that train the selector, the adapter and the judge.
+        held_out: the questions on which the confidence is fitted.
+        config: the settings of the run.
+        out: the folder that keeps a checkpoint until the block ends.
+
+    Yields:
+        The weights and the figures, as `calibrated` returns them.
+    """
     reader, exercises = laid_out(start, lessons, config.seed)
     with fitted_adapter(reader.checkpoint, start.adapter, exercises, config, out) as adapter:
         yield calibrated(replace(reader.weights, adapter=adapter), lessons, held_out, config.seed)
@@ -44,7 +56,16 @@ def trained_reader(
 def laid_out(
     start: ReaderWeights, lessons: Sequence[Lesson], seed: int
 ) -> tuple[Reader, list[Exercise]]:
-    """A reader with its selector fitted, and the texts that its adapter is to learn from."""
+    """Train the selector, and use it to lay out the texts that the adapter is to learn from.
+
+    Args:
+        start: the weights to go on from.
+        lessons: the questions to learn.
+        seed: seeds the choice of the questions that are also made into near misses.
+
+    Returns:
+        A reader with the trained selector, and the exercises for its adapter.
+    """
     reader = Reader(replace(start, selector=fit_selector(start.selector, labelled_facts(lessons))))
     misses = near_misses(lessons, NEAR_MISSES_TO_LEARN, seed)
     return reader, exercises_of(reader, [*lessons, *misses])
@@ -53,11 +74,18 @@ def laid_out(
 def calibrated(
     weights: ReaderWeights, lessons: Sequence[Lesson], held_out: Sequence[Lesson], seed: int
 ) -> tuple[ReaderWeights, dict[str, float]]:
-    """Fit what follows the adapter: the judge on `lessons`, and the confidence on `held_out`,
-    since the reader is too sure of the questions that it has learned.
+    """Train the two scorers that depend on the adapter: the judge and the confidence.
+
+    Args:
+        weights: a reader whose selector and adapter are already trained.
+        lessons: the questions that train the judge.
+        held_out: the questions on which the confidence is fitted. They must be new to the adapter,
+            since the reader is too sure of the questions that it has learned.
+        seed: seeds the choice of the questions that are also made into near misses.
 
     Returns:
-        The weights, and the percentage of the `held_out` answers that they get `right`.
+        The new weights, and figures in which "right" is the percentage of the answerable `held_out`
+        questions that they get right. There are no figures if there is no such question.
     """
     reader = Reader(weights)
     reader.warm()
