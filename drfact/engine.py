@@ -1,38 +1,36 @@
 """Question in, answers and chains out."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial
-from itertools import chain
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, ClassVar, TypedDict, Unpack, overload
+from threading import Lock
+from typing import Any, TypedDict, Unpack, overload
 
-from drfact.backends.device import GPU_FROM, wants_gpu
-from drfact.compute.cores import in_parallel, spare_cores, streamed
+from drfact.backends.device import wants_gpu
+from drfact.compute.cores import in_parallel
 from drfact.errors import DrFactError
-from drfact.index.filters import Conditions, Filter, conditions
+from drfact.index.filters import Filter, conditions
+from drfact.index.hit_units import Unit
 from drfact.index.index import Index
+from drfact.layers.config import PRESETS
+from drfact.layers.questions import Prepared, prepare
 from drfact.method import Method, checked_threshold, one_or_many, thresholded
-from drfact.model import explain
-from drfact.model.backends import Backend, ExportedBackend
-from drfact.model.config import BASELINES, PRESETS
-from drfact.model.driver import Driver, Walk
-from drfact.model.hits import hits
-from drfact.model.presets import DRIVERS
-from drfact.model.questions import prepare
+from drfact.model.config import BASELINES
 from drfact.model.saved import SavedModel, means_untrained
-from drfact.reader.found import Found
+from drfact.reader.found import Found, reader_request
 from drfact.reader.reader import MIN_SCORE, Reader
 from drfact.reader.saved import SHIPPED_READER, ReaderWeights
 from drfact.results import Answer, Hit, Result
+from drfact.runtime import explain
+from drfact.runtime.base import Request, Runtime, Trace
+from drfact.runtime.on_cpu import CpuRuntime
 
 NEAREST = 3  # Passages that stand in for an answer.
 
-_CHUNK = 96  # Questions that are encoded together.
-_GROUP = 8  # Questions that go through the stages together.
-_VIEWS = 16  # Filters whose views of the index are kept.
+_READ_TOGETHER = 1024  # Questions that a GPU searches for, and then reads for.
 
-_Filters = tuple[Conditions, Conditions]  # Where, and exclude.
+_Nearest = Callable[[], list[Hit]]
 
 
 class Options(TypedDict, total=False):
@@ -79,7 +77,6 @@ class Engine(Method):
     """
 
     method = "drfact"
-    drivers: ClassVar[Mapping[str, type[Driver]]] = DRIVERS
 
     def __init__(
         self,
@@ -98,8 +95,8 @@ class Engine(Method):
         else:
             self.model = SavedModel.open(model, self.index, self.method, layers)
         self._encoder = self.model.encoder()
-        self._drivers: dict[tuple[int, bool], Driver] = {}
-        self._view = lru_cache(_VIEWS)(Index.within)
+        self._runtimes: dict[tuple[int, bool], Runtime] = {}
+        self._opening = Lock()
         self._wants_reader = reader
 
     @cached_property
@@ -143,33 +140,41 @@ class Engine(Method):
         """Answer one question, or each of several. See `AskOptions` for the arguments."""
         reads = self.reads if reader is None else reader
         least = checked_threshold(min_score, MIN_SCORE if reads else 0.0)
-        filters = conditions(where), conditions(exclude)
+        request = Request(hops, conditions(where), conditions(exclude))
 
-        def result(
-            text: str, answers: list[Answer], driver: Driver, walk: Walk, row: int
-        ) -> Result:
+        def result(text: str, index: Index, answers: list[Answer], nearest: _Nearest) -> Result:
             answers = thresholded(answers, least)
-            nearest = [] if answers else hits(driver.index, driver.tables, walk, row, NEAREST, True)
-            return Result(text, driver.index.concepts_in(text), answers, nearest)
+            return Result(text, index.concepts_in(text), answers, [] if answers else nearest())
 
-        def ranked(driver: Driver, walk: Walk, texts: list[str]) -> Iterator[Result]:
-            trace = driver.read_out(walk).on_host()
-            for row, text in enumerate(texts):
-                best = explain.supports(trace, row, top, chains)
-                found = explain.answers(driver.index, driver.tables, trace, row, best)
-                yield result(text, found, driver, walk, row)
+        def ranked(text: str, trace: Trace) -> Result:
+            answers = explain.answers(trace, explain.supports(trace, top, chains))
+            return result(text, trace.index, answers, partial(explain.hits, trace, NEAREST, True))
 
-        def read(texts: list[str]) -> list[Result]:
-            driver, own = self._filtered(hops, filters), self.reader
-            search = partial(self._find, driver, hops=hops, chains=chains)
+        def rank(texts: list[str]) -> list[Result]:
+            # With no threshold, only a question that reached no concept needs its passages.
+            wanted = replace(request, concepts=True, top=NEAREST, unit="passage")
+            if least:
+                return self._map(ranked, wanted, texts)
+            quick = self._map(partial(_if_any_concept, ranked), replace(wanted, top=0), texts)
+            pairs = zip(texts, quick, strict=True)
+            return [own or self._map(ranked, wanted, [text])[0] for text, own in pairs]
 
-            def one(text: str) -> Result:
-                answers, found = own.answer(text, search, top)
-                return result(text, answers, driver, found.trace, 0)
+        def read(texts: list[str], gpu: bool = False) -> list[Result]:
+            search = partial(self._find, request, chains=chains, gpu=gpu)
+            answered = self.reader.answer(texts, search, top, gpu=gpu)
+            return [
+                result(text, found.index, answers, partial(found.passages, NEAREST))
+                for text, (answers, found) in zip(texts, answered, strict=True)
+            ]
 
-            return in_parallel(one, texts)
+        def read_all(texts: list[str]) -> list[Result]:
+            self.reader  # noqa: B018 (so that threads do not each load it)
+            if not wants_gpu(len(texts)):
+                return in_parallel(lambda text: read([text])[0], texts)
+            parts = (texts[at : at + _READ_TOGETHER] for at in range(0, len(texts), _READ_TOGETHER))
+            return [own for part in parts for own in read(part, gpu=True)]
 
-        work = read if reads else partial(self._run, ranked, hops, filters)
+        work = read_all if reads else rank
         return one_or_many(work, question, top=top, hops=hops, chains=chains)
 
     @overload
@@ -191,24 +196,20 @@ class Engine(Method):
         exclude: Filter | None = None,
     ) -> Any:
         """Rank facts, or whole `passages`, each with the chain that reached it."""
-
-        def ranked(driver: Driver, walk: Walk, texts: list[str]) -> Iterator[list[Hit]]:
-            for row in range(len(texts)):
-                yield hits(driver.index, driver.tables, walk, row, top, passages)
-
-        work = partial(self._run, ranked, hops, (conditions(where), conditions(exclude)))
+        unit: Unit = "passage" if passages else "fact"
+        request = Request(hops, conditions(where), conditions(exclude), top=top, unit=unit)
+        work = partial(self._map, lambda _, trace: explain.hits(trace, top, passages), request)
         return one_or_many(work, question, top=top, hops=hops)
 
     def find(self, question: str, hidden: tuple[int, ...] = ()) -> Found:
         """What the reader starts from, if the facts in the rows `hidden` may not be found."""
-        return self._find(self._filtered(None, ((), ())), question, hidden=hidden)
+        return self._find(Request(), [question], hidden=hidden)[0]
 
     def rank_concepts(self, questions: list[str], top: int, hops: int | None) -> list[Result]:
         return self.ask(questions, top=top, hops=hops, reader=False)
 
     def warm(self) -> None:
-        # Without `hops` it might stop early.
-        self.ask("What is first?", hops=self.model.config.hops, reader=False)
+        self.ask("What is first?", reader=False)
         if self.reads:
             self.reader.warm()
             self.ask("What is first?")
@@ -216,69 +217,59 @@ class Engine(Method):
     def _ask(self, questions: list[str], top: int, hops: int | None) -> list[Result]:
         return self.ask(questions, top=top, hops=hops, min_score=0)
 
+    def runtime(self, hops: int | None = None, gpu: bool = False) -> Runtime:
+        """Give what runs the model for chains of up to `hops` facts, on the CPU or on a GPU."""
+        hops = max(hops or 0, self.model.config.hops)
+        if self.model.heads and hops > self.model.config.hops:
+            raise DrFactError(
+                f"The model was trained for {self.model.config.hops} hop(s), not {hops}. "
+                f"Ask for fewer, or train one with --hops {hops}."
+            )
+        with self._opening:
+            if (hops, gpu) not in self._runtimes:
+                model = replace(self.model, config=replace(self.model.config, hops=hops))
+                make = _gpu_runtime() if gpu else CpuRuntime
+                self._runtimes[hops, gpu] = make(model, self._encoder, self.index)
+        return self._runtimes[hops, gpu]
+
     def _find(
         self,
-        driver: Driver,
-        question: str,
+        request: Request,
+        texts: list[str],
         *,
-        hops: int | None = None,
         chains: int = 1,
         hidden: tuple[int, ...] = (),
-    ) -> Found:
-        trace = driver.run([prepare(question, self.index, self._encoder, hidden)], hops)
-        return Found(question, driver.index, driver.tables, trace, chains)
+        gpu: bool = False,
+    ) -> list[Found]:
+        finish = partial(Found, chains=chains)
+        return self._map(finish, reader_request(request), texts, hidden, gpu)
 
-    def _filtered(self, hops: int | None, filters: _Filters, gpu: bool = False) -> Driver:
-        driver = self._driver(max(hops or 0, self.model.config.hops), gpu)
-        return driver.over(self._view(driver.index, *filters)) if any(filters) else driver
-
-    def _run(
+    def _map[Item](
         self,
-        read: Callable[[Driver, Walk, list[str]], Iterable[Any]],
-        hops: int | None,
-        filters: _Filters,
+        finish: Callable[[str, Trace], Item],
+        request: Request,
         texts: list[str],
-    ) -> list[Any]:
-        """Each core takes a chunk of questions of like length at a time."""
-        driver = self._filtered(hops, filters, wants_gpu(len(texts)))
-        padded = driver.backend.fixed_shapes
-        size, group = (GPU_FROM, GPU_FROM) if padded else (_CHUNK, _GROUP)
-        size = size if padded else min(size, -(-len(texts) // spare_cores()))
+        hidden: tuple[int, ...] = (),
+        gpu: bool = False,
+    ) -> list[Item]:
+        """Run the model on questions, with those of like length together."""
+
+        def prepared(text: str) -> Prepared:
+            return prepare(text, self.index, self._encoder, hidden)
+
+        runtime = self.runtime(request.hops, gpu or wants_gpu(len(texts)))
         order = sorted(range(len(texts)), key=lambda row: len(texts[row]))
+        found = runtime.map(prepared, finish, [texts[row] for row in order], request)
+        return [found[at] for at in sorted(range(len(texts)), key=order.__getitem__)]
 
-        def chunk(first: int) -> list[Any]:
-            own = [texts[row] for row in order[first : first + size]]
-            questions = [prepare(text, self.index, self._encoder) for text in own]
-            questions += questions[-1:] * (size - len(own)) * padded
-            encoded, results = driver.encode(questions), list[Any]()
-            for start in range(0, len(own), group):
-                rows = slice(start, start + group)
-                walk = driver.walk(questions[rows], hops, {k: v[rows] for k, v in encoded.items()})
-                results += read(driver, walk, own[rows])
-            return results
 
-        found = chain.from_iterable(streamed(chunk, range(0, len(texts), size)))
-        return [result for _, result in sorted(zip(order, found, strict=True))]
+def _if_any_concept(
+    finish: Callable[[str, Trace], Result], text: str, trace: Trace
+) -> Result | None:
+    return finish(text, trace) if trace["concepts"][0] >= 0 else None
 
-    def _driver(self, hops: int, gpu: bool = False) -> Driver:
-        if (hops, gpu) not in self._drivers:
-            if self.model.heads and hops > self.model.config.hops:
-                raise DrFactError(
-                    f"The model was trained for {self.model.config.hops} hop(s), not {hops}. "
-                    f"Ask for fewer, or train one with --hops {hops}."
-                )
-            config = replace(self.model.config, hops=hops)
-            model, make = replace(self.model, config=config), self.drivers[config.preset]
-            index, backend = self._on_gpu(model) if gpu else self._on_cpu(model)
-            self._drivers[hops, gpu] = make(index, config, backend, model.added_links)
-        return self._drivers[hops, gpu]
 
-    def _on_cpu(self, model: SavedModel) -> tuple[Index, Backend]:
-        return self.index, ExportedBackend(model, self._encoder, self.index.followers)
+def _gpu_runtime() -> type[Runtime]:
+    from drfact.runtime.on_gpu import GpuRuntime
 
-    def _on_gpu(self, model: SavedModel) -> tuple[Index, Backend]:
-        from drfact.index.device import on_device
-        from drfact.model.tensorflow_backend import TensorFlowBackend
-
-        backend = TensorFlowBackend(model.network(), self.index.followers, mixed=True)
-        return on_device(self.index), backend
+    return GpuRuntime

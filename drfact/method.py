@@ -10,7 +10,7 @@ from typing import Any, TypedDict, Unpack, overload
 
 from drfact.errors import DrFactError
 from drfact.index.index import Index
-from drfact.model.questions import check_question
+from drfact.layers.questions import check_question
 from drfact.results import Answer, Result
 
 MAX_BATCH = 1_000_000

@@ -10,7 +10,7 @@ import keras
 from keras import ops
 
 from drfact.model.blocks import lookup, masked, normalised, pooled
-from drfact.model.config import ModelConfig
+from drfact.layers.config import ModelConfig
 
 Tensor = Any
 

@@ -14,9 +14,9 @@ from drfact import Engine
 from drfact.evaluation.questions import read_questions
 from drfact.model.backends import ExportedBackend
 from drfact.model.driver import Trace
-from drfact.model.explain import answers, supports
+from drfact.runtime.explain import answers, supports
 from drfact.model.presets import DRIVERS
-from drfact.model.questions import prepare
+from drfact.layers.questions import prepare
 
 
 def score_of(trace: Trace, concept: int) -> float:

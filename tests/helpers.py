@@ -12,9 +12,9 @@ import numpy as np
 import safetensors.numpy
 from tokenizers.implementations import BertWordPieceTokenizer
 
-from drfact.model.config import PRESETS
+from drfact.layers.config import PRESETS
 from drfact.model.presets import DRIVERS
-from drfact.model.questions import prepare
+from drfact.layers.questions import prepare
 from drfact.model.saved import SavedModel
 from drfact.sources.corpus import read_corpus
 

@@ -10,7 +10,7 @@ import drfact
 from drfact import DrFactError, Engine
 from drfact.index.index import Index
 from drfact.model.backends import ExportedBackend
-from drfact.model.config import PRESETS
+from drfact.layers.config import PRESETS
 from drfact.model.saved import SavedModel
 from tests.helpers import (
     DEMO,

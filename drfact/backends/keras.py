@@ -7,13 +7,15 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Else it takes all of its memory.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Else it is off on many x86 processors.
-os.environ.setdefault("KERAS_BACKEND", "tensorflow")
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The same, for JAX.
+os.environ.setdefault("KERAS_BACKEND", "tensorflow" if find_spec("tensorflow") else "jax")
 
 
 @contextmanager
@@ -40,9 +42,7 @@ with _native_logs_muted():
 
         tensorflow.config.list_physical_devices()
 
-# `rows(table, ids)` is `table[ids]`, for ids that are not negative. On TensorFlow, `ops.take` and
-# `ops.matmul` add steps for cases that never arise here, which an exported graph would pay for.
-rows = tensorflow.gather if ON_TENSORFLOW else partial(ops.take, axis=0)
-matmul = tensorflow.matmul if ON_TENSORFLOW else ops.matmul
+Tensor = Any
+Tensors = dict[str, Tensor]
 
-__all__ = ["ON_TENSORFLOW", "keras", "matmul", "ops", "rows"]
+__all__ = ["ON_TENSORFLOW", "Tensor", "Tensors", "keras", "ops"]

@@ -1,89 +1,92 @@
 """Turn a Keras stage into an ONNX graph."""
 
 import logging
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from drfact.backends.keras import keras
-from drfact.backends.onnx_runtime import ort
+from drfact.backends.keras import Tensors, keras
+from drfact.backends.onnx_cut import WEIGHT
+from drfact.backends.onnx_operations import HANDLERS
+from drfact.backends.onnx_runtime import optimised
 from drfact.backends.tensorflow import tf
 
 _OPSET = 18
 
 
-def export(
-    stage: Callable[..., Mapping[str, Any]], weights: Sequence[Any], example: Mapping[str, Any]
+def export_open(
+    function: Callable[[Tensors], Mapping[str, Any]],
+    weights: Mapping[str, Any],
+    specs: Mapping[str, tuple[Sequence[int | None], Any]],
 ) -> onnx.ModelProto:
-    """Export for inputs with the names, ranks and types of `example`, and any sizes.
+    """Export a function with its weights as inputs, whose defaults are their present values.
 
-    The weights enter the trace as inputs and are attached afterwards. That skips the freezing
-    and rewriting of the graph, which takes thirty times as long as all the rest.
+    Tracing the weights as inputs also skips the freezing and rewriting of the graph, which takes
+    thirty times as long as all the rest.
+
+    Args:
+        function: from named tensors to named tensors. In the graph, the names of those begin
+            with `in_` and `out_`.
+        weights: the Keras variables that it reads, by name.
+        specs: the shape and type of each input. None stands for any size.
     """
     from tf2onnx import tfonnx
 
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
-    inputs = {k: tf.TensorSpec([None] * v.ndim, v.dtype, f"in_{k}") for k, v in example.items()}
-    values = [tf.TensorSpec(w.shape, w.dtype, f"weight_{i}") for i, w in enumerate(weights)]
-    outputs: dict[str, str] = {}
+    inputs = {name: tf.TensorSpec(*spec) for name, spec in specs.items()}
+    values = [tf.TensorSpec(weight.shape, weight.dtype) for weight in weights.values()]
+    input_names: dict[str, str] = {}
+    output_names: dict[str, str] = {}
 
-    def stateless(inputs: dict[str, Any], values: list[Any]) -> list[Any]:
-        with keras.StatelessScope(list(zip(weights, values, strict=True))):
-            results = {key: tf.identity(value) for key, value in stage(**inputs).items()}
-        outputs.update({value.name: f"out_{key}" for key, value in results.items()})
+    def stateless(inputs: Tensors, values: list[Any]) -> list[Any]:
+        input_names.update({tensor.name: f"in_{name}" for name, tensor in inputs.items()})
+        input_names.update({v.name: WEIGHT + name for name, v in zip(weights, values, strict=True)})
+        with keras.StatelessScope(list(zip(weights.values(), values, strict=True))):
+            results = {key: tf.identity(value) for key, value in function(inputs).items()}
+        output_names.update({value.name: f"out_{key}" for key, value in results.items()})
         return list(results.values())
 
     traced = tf.function(stateless, autograph=False).get_concrete_function(inputs, values)
-    names = {tensor.name: tensor.name.removesuffix(":0") for tensor in traced.inputs}
     model: onnx.ModelProto = tfonnx.process_tf_graph(
         traced.graph,
         opset=_OPSET,
-        input_names=list(names),
-        output_names=list(outputs),
-        tensors_to_rename=names | outputs,
-        custom_op_handlers={
-            "Square": (_square, []),
-            "UnsortedSegmentSum": (_segments, ["UnsortedSegmentSum", "add", 0.0]),
-            "UnsortedSegmentMax": (_segments, ["UnsortedSegmentMax", "max", np.finfo("f").min]),
-        },
+        input_names=list(input_names),
+        output_names=list(output_names),
+        tensors_to_rename=input_names | output_names,
+        custom_op_handlers=HANDLERS,
     ).make_model("stage")
-    used = {name for node in model.graph.node for name in node.input}
-    for spec, weight in zip(values, weights, strict=True):
-        if spec.name in used:
-            model.graph.initializer.append(numpy_helper.from_array(weight.numpy(), spec.name))
-    _replace(model.graph.input, [i for i in model.graph.input if i.name.startswith("in_")])
+    for name, weight in weights.items():
+        model.graph.initializer.append(
+            numpy_helper.from_array(np.array(weight.numpy()), WEIGHT + name)
+        )
+    return model
+
+
+def export(
+    stage: Callable[..., Mapping[str, Any]], weights: Sequence[Any], example: Mapping[str, Any]
+) -> onnx.ModelProto:
+    """Export a function with its weights as constants.
+
+    Args:
+        stage: takes tensors as keyword arguments, and returns named tensors.
+        weights: the Keras variables that it reads.
+        example: arrays with the names, ranks and types of its inputs. Any sizes will do later.
+    """
+    specs = {name: ([None] * array.ndim, array.dtype) for name, array in example.items()}
+    named = {str(number): weight for number, weight in enumerate(weights)}
+    model = export_open(lambda inputs: stage(**inputs), named, specs)
+    graph, used = model.graph, {name for node in model.graph.node for name in node.input}
+    _replace(graph.initializer, [tensor for tensor in graph.initializer if tensor.name in used])
+    _replace(graph.input, [given for given in graph.input if given.name.startswith("in_")])
     return model
 
 
 def _replace(field: Any, items: list[Any]) -> None:
     del field[:]
     field.extend(items)
-
-
-def _square(graph: Any, node: Any, name: str, args: list[Any]) -> None:
-    """As a power, the only form that ONNX Runtime fuses into a layer normalisation."""
-    node.type = "Pow"
-    two = graph.make_const(f"{name}_two", np.array(2, np.float32)).output[0]
-    graph.replace_inputs(node, [node.input[0], two])
-
-
-def _segments(graph: Any, node: Any, name: str, args: list[Any]) -> None:
-    """Export a one-dimensional segment reduction as a scatter, not as a dense matrix."""
-    reduction, empty = args[-2:]
-    data, ids, count = node.input
-    one = graph.make_const(f"{name}_one", np.array([1], np.int64)).output[0]
-    count = graph.make_node("Cast", [count], {"to": onnx.TensorProto.INT64}).output[0]
-    shape = graph.make_node("Reshape", [count, one]).output[0]
-    fill = numpy_helper.from_array(np.array([empty], np.float32))
-    blank = graph.make_node("ConstantOfShape", [shape], {"value": fill}).output[0]
-    node.type = "ScatterElements"
-    graph.replace_inputs(node, [blank, ids, data])
-    node.set_attr("reduction", reduction)
 
 
 def quantise(model: onnx.ModelProto, largest: int = 127) -> onnx.ModelProto:
@@ -93,7 +96,7 @@ def quantise(model: onnx.ModelProto, largest: int = 127) -> onnx.ModelProto:
     quantiser scales a whole batch at once, so a text's vector would depend on its neighbours.
     Weights run from -`largest` to `largest`.
     """
-    model = _folded(model)
+    model = optimised(model, fusing=False)  # So that weights feed their products directly.
     stored = {tensor.name: tensor for tensor in model.graph.initializer}
     constants = {"last_axis": np.array([-1]), "step": np.float32(1 / 127), "zero": np.uint8(128)}
     nodes: list[Any] = []
@@ -140,15 +143,3 @@ def quantise(model: onnx.ModelProto, largest: int = 127) -> onnx.ModelProto:
 
 def _is_word_table(tensor: Any) -> bool:
     return tensor is not None and len(tensor.dims) == 2 and tensor.dims[0] > 10_000
-
-
-def _folded(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Let ONNX Runtime fold constants, so that weights feed their products directly."""
-    with tempfile.TemporaryDirectory() as folder:
-        options = ort.SessionOptions()
-        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
-        options.optimized_model_filepath = path = str(Path(folder) / "folded.onnx")
-        ort.InferenceSession(
-            model.SerializeToString(), options, disabled_optimizers=["MatMulAddFusion"]
-        )
-        return onnx.load(path)

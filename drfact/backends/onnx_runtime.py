@@ -1,16 +1,18 @@
-"""Run exported stages on ONNX Runtime.
+"""Run exported graphs on ONNX Runtime.
 
 Exported graphs live in the cache, never in an index or model: those hold only weights, so they
-outlive changes to the stages' code. A graph that is missing is exported on first use.
+outlive changes to the layers' code. A graph that is missing is exported on first use.
 """
 
+import errno
 import json
 import os
+import tempfile
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +28,7 @@ import onnxruntime as ort
 ort.disable_telemetry_events()
 ort.set_default_logger_severity(3)
 
-__all__ = ["ExportedStage", "ort", "processor_has"]
+__all__ = ["CachedGraph", "ExportedStage", "optimised", "ort", "processor_has"]
 
 Arrays = dict[str, np.ndarray]
 
@@ -34,27 +36,97 @@ NARROW_WEIGHT = 64  # Two products of such a weight and a byte fit 16 bits, so t
 
 _SHARED_CODE = ("backends", "encoding")  # The packages that every exported graph is made with.
 _UNUSED_SECONDS = 30 * 24 * 3600
-_EXPORTING = threading.Lock()
+_EXPORTING = threading.RLock()
+
+
+class CachedGraph:
+    """An ONNX file in the cache. It is made if it is missing or damaged.
+
+    Args:
+        key: names the graph's weights, and its code if that is outside `_SHARED_CODE`.
+        make: returns the graph.
+    """
+
+    def __init__(self, key: str, make: Callable[[], Any]) -> None:
+        code = [source_digest(Path(__file__).parents[1] / name) for name in _SHARED_CODE]
+        self._path = cache_folder("stages") / f"{digest(key, code, ort.__version__)}.onnx"
+        self._record, self._make = self._path.with_suffix(".json"), make
+
+    def path(self) -> str:
+        """Return the file's path, once it is there."""
+        if not self._is_cached():
+            with _EXPORTING:
+                self._export()
+        with suppress(OSError):  # A read-only cache serves as well.
+            os.utime(self._record)
+        return as_utf8(self._path)
+
+    def session(self, threads: int = 1, *, narrow: bool = False, optimise: bool = True) -> Any:
+        """Open the graph.
+
+        Args:
+            threads: how many one call may use.
+            narrow: whether its int8 weights lie within `NARROW_WEIGHT`.
+            optimise: false for a graph that `optimised` made, which then opens sooner.
+        """
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.enable_mem_pattern = False  # It plans for each shape, and shapes seldom repeat.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        if not optimise:
+            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        # An x86 processor without VNNI saturates sums of int8 products, unless told to go slower.
+        saturates = processor_has("avx2") and not processor_has("avx512vnni", "avxvnni")
+        if saturates and not narrow:
+            options.add_session_config_entry("session.x64quantprecision", "1")
+        try:
+            graph = self.path()
+        except OSError as error:
+            if error.errno not in (errno.EROFS, errno.EACCES):
+                raise
+            graph = self._make().SerializeToString()  # The cache is read-only.
+        return ort.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+    def _is_cached(self) -> bool:
+        try:
+            record = json.loads(self._record.read_bytes())
+            return not damaged({self._path: record}, self._path)
+        except OSError, ValueError, LookupError, TypeError:
+            return False
+
+    def _export(self) -> None:
+        """One process at a time, since each would load TensorFlow to do the same."""
+        import filelock
+
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(self._path.parent.with_suffix(".lock"), is_singleton=True):
+            if self._is_cached():
+                return
+            content = self._make().SerializeToString()
+            with replacing(self._path) as scratch:
+                scratch.write_bytes(content)
+            write_json(self._record, record_of(self._path))
+            for old in self._path.parent.iterdir():
+                with suppress(OSError):
+                    used = old.with_suffix(".json") if old.with_suffix(".json").exists() else old
+                    if used.stat().st_mtime < time.time() - _UNUSED_SECONDS:
+                        old.unlink()
 
 
 class ExportedStage:
-    """A stage on ONNX Runtime. Threads may share one.
+    """A function on ONNX Runtime, from named arrays to named arrays. Threads may share one.
 
     Args:
-        key: names the stage's weights, and its code if that is outside `_SHARED_CODE`.
-        make: exports the stage, given an example of its inputs.
-        threads: the most that a lone call may use. Only a large stage gains from several.
+        key: as for `CachedGraph`.
+        make: exports the function, given an example of its inputs.
+        threads: the most that a lone call may use. Only a large graph gains from several.
         narrow: whether its int8 weights lie within `NARROW_WEIGHT`.
     """
 
     def __init__(
         self, key: str, make: Callable[[Arrays], Any], threads: int = 1, *, narrow: bool = False
     ) -> None:
-        code = [source_digest(Path(__file__).parents[1] / name) for name in _SHARED_CODE]
-        name = digest(key, code, ort.__version__)
-        self._path, self._make = cache_folder("stages") / f"{name}.onnx", make
-        self._record, self._threads = self._path.with_suffix(".json"), threads
-        self._narrow = narrow
+        self._key, self._make, self._threads, self._narrow = key, make, threads, narrow
         self._sessions: dict[int, Any] = {}
 
     def __call__(self, **inputs: np.ndarray) -> Arrays:
@@ -66,49 +138,28 @@ class ExportedStage:
         found = self._sessions[threads].run(None, {name: inputs[name[3:]] for name in self._inputs})
         return dict(zip(self._outputs, found, strict=True))
 
-    def _is_cached(self) -> bool:
-        try:
-            record = json.loads(self._record.read_bytes())
-            return not damaged({self._path: record}, self._path)
-        except OSError, ValueError, LookupError, TypeError:
-            return False
-
-    def _export(self, example: Arrays) -> None:
-        """One process at a time, since each would load TensorFlow to do the same."""
-        import filelock
-
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(self._path.parent.with_suffix(".lock")):
-            if self._is_cached():
-                return
-            with replacing(self._path) as scratch:
-                scratch.write_bytes(self._make(example).SerializeToString())
-            write_json(self._record, record_of(self._path))
-            for old in self._path.parent.iterdir():
-                with suppress(OSError):
-                    used = old.with_suffix(".json") if old.with_suffix(".json").exists() else old
-                    if used.stat().st_mtime < time.time() - _UNUSED_SECONDS:
-                        old.unlink()
-
     def _open(self, example: Arrays, threads: int) -> Any:
-        if not self._is_cached():
-            self._export(example)
-        with suppress(OSError):  # A read-only cache serves as well.
-            os.utime(self._record)
-        options = ort.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.enable_mem_pattern = False  # It plans for each shape, and shapes seldom repeat.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        # An x86 processor without VNNI saturates sums of int8 products, unless told to go slower.
-        saturates = processor_has("avx2") and not processor_has("avx512vnni", "avxvnni")
-        if saturates and not self._narrow:
-            options.add_session_config_entry("session.x64quantprecision", "1")
-        session = ort.InferenceSession(
-            as_utf8(self._path), options, providers=["CPUExecutionProvider"]
-        )
+        graph = CachedGraph(self._key, partial(self._make, example))
+        session = graph.session(threads, narrow=self._narrow)
         self._inputs = [node.name for node in session.get_inputs()]
         self._outputs = [node.name.removeprefix("out_") for node in session.get_outputs()]
         return session
+
+
+def optimised(model: Any, *, fusing: bool = True) -> Any:
+    """Let ONNX Runtime fold a graph's constants and, if `fusing`, merge operations too."""
+    import onnx
+
+    levels = ort.GraphOptimizationLevel
+    with tempfile.TemporaryDirectory() as folder:
+        options = ort.SessionOptions()
+        options.graph_optimization_level = (
+            levels.ORT_ENABLE_EXTENDED if fusing else levels.ORT_ENABLE_BASIC
+        )
+        options.optimized_model_filepath = path = str(Path(folder) / "optimised.onnx")
+        disabled = [] if fusing else ["MatMulAddFusion"]
+        ort.InferenceSession(model.SerializeToString(), options, disabled_optimizers=disabled)
+        return onnx.load(path)
 
 
 @cache

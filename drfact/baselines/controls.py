@@ -1,19 +1,21 @@
 """Two controls that read no fact, and so show how much of a score the corpus earns."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from drfact.baselines.retrievers import refuse_hops
 from drfact.index.index import Index
+from drfact.layers.questions import Prepared, batch_of, prepare
 from drfact.method import Method
-from drfact.model.backends import Backend, ExportedBackend, Tensor
 from drfact.model.config import BASELINES
-from drfact.model.questions import Prepared, prepare
 from drfact.model.saved import SavedModel, open_model
 from drfact.results import Answer, Result
+from drfact.runtime.on_cpu import ExportedHeads
 
 COUNTS = "counts.json"
 
@@ -46,31 +48,27 @@ class FrequencyBaseline(Method):
 
 
 class ConceptScorer:
-    """The no-facts model on a back end: the question's vector against every concept's."""
+    """The no-facts model: the question's vector against every concept's.
 
-    def __init__(self, index: Index, backend: Backend) -> None:
-        self._backend, self._rarity = backend, index.mentions.rarity
-        self._concepts = index.concept_vectors[:]
+    Args:
+        index: has the concepts.
+        encode: as `Encoder.run`.
+        heads: as `NoFactsHeads.call`, exported or in Keras.
+    """
 
-    def __call__(self, questions: Sequence[Prepared]) -> Tensor:
-        """Log-probabilities, (batch, concepts)."""
-        picks, features = (
-            np.stack([getattr(q, f) for q in questions]) for f in ("picks", "features")
-        )
-        encoded = self._backend.encode([question.tokens for question in questions], picks)
-        query = self._backend.run("query", **encoded, features=features)
-        asked = np.zeros((len(questions), len(self._rarity)), np.float32)
+    def __init__(self, index: Index, encode: Callable[..., Any], heads: Callable[..., Any]) -> None:
+        self._encode, self._heads = encode, heads
+        self._concepts = {"concepts": index.concept_vectors[:], "rarity": index.mentions.rarity}
+
+    def __call__(self, questions: Sequence[Prepared]) -> Any:
+        """Return log-probabilities, (batch, concepts)."""
+        batch = batch_of(questions, padded=True)
+        encoded = self._encode([question.tokens for question in questions], batch["picks"])
+        asked = np.zeros((len(questions), len(self._concepts["rarity"])), np.float32)
         for row, question in enumerate(questions):
             asked[row, question.concepts[question.concepts >= 0]] = 1
-        return self._backend.run(
-            "read_out",
-            vector=encoded["vector"],
-            context=query["context"],
-            answer=query["answer"],
-            concepts=self._concepts,
-            rarity=self._rarity,
-            asked=asked,
-        )["scores"]
+        own = {"term_features": batch["term_features"], "asked": asked}
+        return self._heads(encoded | own | self._concepts)["scores"]
 
 
 class NoFactsBaseline(Method):
@@ -83,8 +81,8 @@ class NoFactsBaseline(Method):
         else:
             saved = SavedModel.open(model, self.index, "no-facts")
         self._encoder = saved.encoder()
-        backend = ExportedBackend(saved, self._encoder, self.index.followers)
-        self._score = ConceptScorer(self.index, backend)
+        heads = partial(ExportedHeads(saved).run, outputs=("scores",))
+        self._score = ConceptScorer(self.index, self._encoder.run, heads)
 
     def _ask(self, questions: list[str], top: int, hops: int | None) -> list[Result]:
         refuse_hops(hops)

@@ -1,17 +1,19 @@
 """The paper's multiple-choice re-ranker: a cross-encoder over any method's first answers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from drfact.encoding.encoder import Encoder
 from drfact.errors import DrFactError
 from drfact.method import Method
-from drfact.model.backends import Backend, ExportedBackend, Tensor
 from drfact.model.saved import SavedModel
 from drfact.results import Answer, Result
+from drfact.runtime.on_cpu import ExportedHeads
 
 CANDIDATES = 500
 
@@ -22,21 +24,35 @@ Option = tuple[str, Answer, int]
 
 
 class PairScorer:
-    """The re-ranker on a back end. It reads `[CLS] question [SEP] concept`, or `concept: chain`."""
+    """The re-ranker's model. It reads `[CLS] question [SEP] concept`, or `concept: chain`.
 
-    def __init__(self, model: SavedModel, encoder: Encoder, backend: Backend) -> None:
-        self._read_chains, self._encoder, self._backend = model.config.read_chains, encoder, backend
+    Args:
+        model: says whether chains are read.
+        encoder: tokenises the pairs.
+        encode: as `Encoder.run`.
+        heads: as `RerankerHeads.call`, exported or in Keras.
+    """
 
-    def __call__(self, options: Sequence[Option]) -> dict[str, Tensor]:
+    def __init__(
+        self,
+        model: SavedModel,
+        encoder: Encoder,
+        encode: Callable[..., Any],
+        heads: Callable[..., Any],
+    ) -> None:
+        self._read_chains, self._encoder = model.config.read_chains, encoder
+        self._encode, self._heads = encode, heads
+
+    def __call__(self, options: Sequence[Option]) -> dict[str, Any]:
         """`logits`, and `scores`, which mix in the ranks. Both are (options,)."""
         pairs = self._encoder.tokenise_pairs([(q, self._text(answer)) for q, answer, _ in options])
         # The first token, and the answer's first, which some tokenisers give no token at all.
         picks = [(0, [*pair.sequence_ids, 1].index(1) % len(pair)) for pair in pairs]
-        encoded = self._backend.encode(
+        encoded = self._encode(
             [pair.ids for pair in pairs], np.array(picks, np.int32), [p.type_ids for p in pairs]
         )
         ranks = np.array([rank for _, _, rank in options], np.float32)
-        return self._backend.run("read_out", **encoded, ranks=ranks)
+        return self._heads(encoded | {"ranks": ranks})
 
     def _text(self, answer: Answer) -> str:
         chain = " ".join(step.text for step in answer.chain) if self._read_chains else ""
@@ -59,8 +75,8 @@ class Reranker(Method):
         self._base, self._candidates = base, candidates
         saved = SavedModel.open(model, self.index, "reranker")
         encoder = saved.encoder()
-        backend = ExportedBackend(saved, encoder, self.index.followers)
-        self._score = PairScorer(saved, encoder, backend)
+        heads = partial(ExportedHeads(saved).run, outputs=("logits", "scores"))
+        self._score = PairScorer(saved, encoder, encoder.run, heads)
 
     def _ask(self, questions: list[str], top: int, hops: int | None) -> list[Result]:
         count, results = self._candidates, []

@@ -10,8 +10,8 @@ from drfact.compute.cores import in_parallel
 from drfact.encoding.encoder import Encoder
 from drfact.errors import DrFactError
 from drfact.method import Method
-from drfact.model.explain import step_of
 from drfact.results import Answer, Result
+from drfact.runtime.explain import step_of
 
 FACTS = 1000
 

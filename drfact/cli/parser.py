@@ -14,7 +14,8 @@ from drfact.got.config import (
     ReasonerConfig,
     ReasonerTraining,
 )
-from drfact.model.config import METHODS, PRESETS, TO_TRAIN, TRAINED_METHODS, ModelConfig
+from drfact.layers.config import PRESETS, TO_TRAIN, ModelConfig
+from drfact.model.config import METHODS, TRAINED_METHODS
 from drfact.storage.files import as_utf8
 from drfact.training.config import PRETRAIN, PRETRAIN_SETTINGS, TRAIN_PRESETS, TrainConfig
 

@@ -46,10 +46,12 @@ class Encoder:
 
     @cached_property
     def _on_gpu(self) -> Any:
-        from drfact.encoding.trainable import TrainableEncoder
+        from drfact.encoding.on_gpu import CompiledTransformer
         from drfact.encoding.transformer import Transformer
 
-        return TrainableEncoder(Transformer(self.checkpoint), mixed=True)
+        transformer = Transformer(self.checkpoint)
+        transformer.use_mixed_precision(True)
+        return CompiledTransformer(transformer)
 
     def tokenise(self, texts: Sequence[str], role: str) -> list[Encoding]:
         """Tokens after the prefix for `role`, "query" or "document", cut at the encoder's limit."""
@@ -66,9 +68,26 @@ class Encoder:
         return [self._tokenizer.encode(*pair) for pair in pairs]
 
     def run(self, tokens: Tokens, picks: np.ndarray, segments: Tokens | None = None) -> Arrays:
-        """The encode stage. Texts of equal length share a batch, so there is no padding."""
+        """Encode texts. On the CPU those of equal length share a batch, so there is no padding.
+
+        Args:
+            tokens: each text's ids.
+            picks: int32 (texts, some), the tokens whose states are wanted.
+            segments: for pairs of texts, 1 at each token of the second.
+
+        Returns:
+            `vector` (texts, width), of unit length, and `states` (texts, some, width).
+        """
+
+        def inputs_of(rows: Sequence[int]) -> Arrays:
+            inputs = pad([tokens[r] for r in rows], segments and [segments[r] for r in rows])
+            if self._skips_prefix:
+                inputs["skipped"] = skipped_tokens([tokens[r] for r in rows])
+            return inputs | {"picks": picks[rows]}
+
         if wants_gpu(len(tokens)):
-            return {k: v.numpy() for k, v in self._on_gpu(tokens, picks, segments).items()}
+            found = _in_order(*zip(*self._on_gpu(inputs_of(range(len(tokens)))), strict=True))
+            return found | {"states": found["states"][:, : picks.shape[1]]}
         by_length = defaultdict(list)
         for row, ids in enumerate(tokens):
             by_length[len(ids)].append(row)
@@ -80,21 +99,22 @@ class Encoder:
         ]
 
         def encode(rows: list[int]) -> Arrays:
-            inputs = pad([tokens[r] for r in rows], segments and [segments[r] for r in rows])
-            if self._skips_prefix:
-                inputs["skipped"] = skipped_tokens([tokens[r] for r in rows])
-            return (self._pair_stage if segments else self._stage)(**inputs, picks=picks[rows])
+            return (self._pair_stage if segments else self._stage)(**inputs_of(rows))
 
         if len(batches) == 1:
             return encode(batches[0])
-        results = in_parallel(encode, batches)
-        order = np.argsort(np.concatenate(batches))
-        return {key: np.concatenate([r[key] for r in results])[order] for key in results[0]}
+        return _in_order(batches, in_parallel(encode, batches))
 
     def vectors(self, encodings: Sequence[Encoding]) -> np.ndarray:
         """float32 (texts, width), of unit length."""
         no_picks = np.zeros((len(encodings), 0), np.int32)
         return self.run([encoding.ids for encoding in encodings], no_picks)["vector"]
+
+
+def _in_order(batches: Sequence[Any], results: Sequence[Arrays]) -> Arrays:
+    """Join the results of batches, each a list of rows, in the order of the rows."""
+    order = np.argsort(np.concatenate(batches))
+    return {key: np.concatenate([r[key] for r in results])[order] for key in results[0]}
 
 
 def _unpacked(files: dict[str, bytes], fingerprint: str) -> Encoder:

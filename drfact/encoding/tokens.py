@@ -67,6 +67,26 @@ def skipped_tokens(tokens: Tokens) -> np.ndarray:
     return np.array([[getattr(ids, "skipped", 0)] for ids in tokens], np.int32)
 
 
+def rounded_up(count: int, least: int) -> int:
+    """Round up to a power of two, and to at least `least`, so that XLA meets few sizes."""
+    return max(least, 1 << max(count - 1, 0).bit_length())
+
+
+def encoder_inputs(tokens: Tokens, *, rounded: bool = False) -> Arrays:
+    """Do as `pad`, and add `skipped` if the texts have a prefix that is not pooled.
+
+    Args:
+        tokens: each text's ids.
+        rounded: pad to 32 times a power of two, so that XLA compiles for few lengths.
+    """
+    inputs = pad(tokens)
+    if rounded:
+        length = inputs["tokens"].shape[1]
+        more = (0, 0), (0, rounded_up(length, 32) - length)
+        inputs = {name: np.pad(array, more) for name, array in inputs.items()}
+    return inputs | {"skipped": skipped} if (skipped := skipped_tokens(tokens)).any() else inputs
+
+
 def distance_buckets(distances: np.ndarray, count: int, reach: int) -> np.ndarray:
     """Sort distances between tokens into the relative position buckets of T5 and MPNet.
 

@@ -1,15 +1,14 @@
-"""The encoder on TensorFlow, as training and a GPU run it."""
+"""The encoder on TensorFlow, for training runs whose steps are not one graph."""
 
 from typing import Any
 
 import numpy as np
 
 from drfact.backends.device import has_gpu
-from drfact.backends.keras import keras
-from drfact.backends.precision import product_type
+from drfact.backends.keras import Tensor, keras
 from drfact.backends.tensorflow import tf
 from drfact.encoding.tokens import Tokens, pad, skipped_tokens
-from drfact.encoding.transformer import Tensor, Transformer
+from drfact.encoding.transformer import Transformer
 
 # Texts in a group, and tokens. A token's activations take most of a megabyte. Past twice this many
 # tokens, they are not kept for the backward pass, but made again for this many at a time.
@@ -26,8 +25,7 @@ class TrainableEncoder:
 
     def __init__(self, transformer: Transformer, *, mixed: bool = False) -> None:
         self._group, self._kept = _ON_GPU if has_gpu() else _ON_CPU
-        for block in transformer.blocks:
-            block.products = product_type(mixed)
+        transformer.use_mixed_precision(mixed)
         kinds = {"tokens": "int32", "attend": "float32", "picks": "int32", "segments": "int32"}
         self._skips_prefix = transformer.checkpoint.settings.skips_prefix
         if self._skips_prefix:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from drfact.backends.keras import keras, ops, rows
+from drfact.backends.keras import Tensor, keras, ops
+from drfact.backends.precision import product_type
+from drfact.backends.primitives import rows
 from drfact.encoding.checkpoint import WEIGHTS, Checkpoint
 from drfact.encoding.tokens import distance_buckets
 from drfact.errors import DrFactError
-
-Tensor = Any
 
 _FLOATS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "F64": "<f8"}
 
@@ -170,6 +170,11 @@ class Transformer(keras.layers.Layer):
             pooled = ops.sum(ops.reshape(x, (-1, length, self.width)) * attend[:, :, None], axis=1)
         norm = ops.sqrt(ops.sum(pooled * pooled, axis=-1, keepdims=True) + 1e-12)
         return {"vector": pooled / norm, "states": rows(x, picks + starts[:, None])}
+
+    def use_mixed_precision(self, mixed: bool) -> None:
+        """Multiply in bfloat16 if that is wanted, and the device has instructions for it."""
+        for block in self.blocks:
+            block.products = product_type(mixed)
 
     def embed(
         self, tokens: Tensor, attend: Tensor, segments: Tensor = None

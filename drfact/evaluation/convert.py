@@ -7,7 +7,7 @@ from typing import Any
 
 from drfact.common.progress import log
 from drfact.errors import DrFactError
-from drfact.model.questions import check_question
+from drfact.layers.questions import check_question
 from drfact.sources.corpus import read_vocabulary
 from drfact.text.lines import as_id, read_records
 from drfact.text.linker import Linker, Mention, concept_key

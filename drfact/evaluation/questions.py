@@ -6,7 +6,7 @@ from typing import Any
 
 from drfact.errors import DrFactError
 from drfact.index.mentions import Mentions
-from drfact.model.questions import check_question
+from drfact.layers.questions import check_question
 from drfact.text.lines import as_id, field_name, require_text
 from drfact.text.linker import with_nesting
 from drfact.text.records import read_any_records

@@ -12,8 +12,8 @@ from drfact.got.graph import ThoughtGraph, parser
 from drfact.got.problems import Problem
 from drfact.got.reasoner import Reasoner
 from drfact.index.mentions import Mentions
-from drfact.model.explain import step_of
 from drfact.results import Answer, Hit, Step
+from drfact.runtime.explain import step_of
 from drfact.text.passages import first_sentence, with_title
 
 # How much `_evidence` gathers. It searches with the question alone: a search for each option would

@@ -1,8 +1,9 @@
 """Encode the thought graph, and mix it and the image into the text's states through a gate."""
 
-from drfact.backends.keras import keras, ops, rows
+from drfact.backends.keras import Tensor, keras, ops
+from drfact.backends.primitives import rows
 from drfact.backends.tensorflow import tf
-from drfact.encoding.transformer import Tensor, dense, gelu
+from drfact.encoding.transformer import dense, gelu
 from drfact.got.t5 import BARRED
 
 # The weight that opens the gate is multiplied by this, so that it learns faster.

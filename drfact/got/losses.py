@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from drfact.backends.keras import keras, ops
+from drfact.backends.keras import Tensors, keras, ops
 from drfact.got.config import ReasonerTraining
 from drfact.got.decoding import Decoder
 from drfact.got.network import Network, on_tensorflow
 from drfact.got.prompts import Prompt
 from drfact.got.saved import SavedReasoner
 from drfact.got.t5 import BARRED
-from drfact.model.blocks import Tensors
 from drfact.training.loop import Task
 
 

@@ -8,14 +8,13 @@ from typing import Any
 
 import safetensors.numpy
 
-from drfact.backends.keras import keras, ops
+from drfact.backends.keras import Tensor, Tensors, keras, ops
 from drfact.backends.precision import product_type
 from drfact.backends.tensorflow import tf
-from drfact.encoding.transformer import Tensor
 from drfact.got.fusion import Fusion
 from drfact.got.pretrained import Pretrained
 from drfact.got.t5 import T5, Drop, KeysAndValues
-from drfact.model.blocks import Tensors, lookup
+from drfact.layers.tensors import lookup
 
 
 def _named(prefix: str, pairs: list[KeysAndValues]) -> Tensors:

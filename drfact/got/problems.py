@@ -6,7 +6,7 @@ from pathlib import Path
 from string import ascii_uppercase
 
 from drfact.errors import DrFactError
-from drfact.model.questions import check_question
+from drfact.layers.questions import check_question
 from drfact.text.lines import require_text
 
 LETTERS = ascii_uppercase

@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from drfact.backends.keras import keras, ops, rows
-from drfact.encoding.transformer import Tensor
+from drfact.backends.keras import Tensor, keras, ops
+from drfact.backends.primitives import rows
 from drfact.errors import DrFactError
 from drfact.got.pretrained import Pretrained
 

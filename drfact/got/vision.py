@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from drfact.backends.keras import ops
+from drfact.backends.keras import Tensor, ops
 from drfact.backends.tensorflow import tf
-from drfact.encoding.transformer import Tensor, gelu
+from drfact.encoding.transformer import gelu
 from drfact.errors import DrFactError
 from drfact.got.pretrained import Pretrained
 

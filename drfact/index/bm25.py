@@ -35,7 +35,7 @@ def write_bm25(folder: Path, mentions: Mentions) -> None:
 class BM25:
     def __init__(self, folder: Path, facts: int) -> None:
         self.allowed = np.zeros(0, bool)  # The facts that may be found. Empty means all.
-        self.postings, self._weights = Ragged.load(folder, "postings"), load(folder, "weights")
+        self.postings, self.weights = Ragged.load(folder, "postings"), load(folder, "weights")
         self._facts = facts
         counts = self.postings.lengths
         self.rarity = np.where(counts > 0, rarity(counts, facts), np.float32(0))
@@ -45,7 +45,7 @@ class BM25:
 
         Both `terms` and the ids are padded with -1. Ties go to the earlier fact.
         """
-        return _search(terms, *self.postings, self._weights, self.allowed, self._facts, k)
+        return _search(terms, *self.postings, self.weights, self.allowed, self._facts, k)
 
 
 @compiled

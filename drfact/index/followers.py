@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from drfact.index.arrays import Ragged, spliced, splits_of
+from drfact.index.arrays import Ragged, gather_rows, spliced, splits_of
 from drfact.index.links import Linking
 
 if TYPE_CHECKING:
@@ -59,19 +59,22 @@ class Followers:
         visible = _Visible(mentions.concepts, mentions.spans, only(mentions.postings, kept))
         return Linking(visible, index.rules, mentions.rarity, 0)
 
-    def of(self, ids: np.ndarray, stored: Ragged) -> Ragged:
-        """A row for each of `ids`, from their `stored` rows of S."""
+    def of(self, ids: np.ndarray) -> Ragged:
+        """Return a row for each of the int32 `ids`. Row -1 is empty."""
         index, cap = self._index, self._index.rules.followers
-        rows = stored
+        rows = stored = gather_rows(index.followers, ids)
         if index.allowed is not None:
             rows = only(stored, index.allowed[stored.values])
             short = (stored.lengths == cap) & (rows.lengths < cap)
             if len(places := np.flatnonzero((short | bool(len(self._freed))) & (ids >= 0))):
                 rows = _with_rows(rows, places, self._linking.build(ids[places]))
+        if not index.repeats.surplus:
+            return rows
         full, rows = rows.lengths == cap, only(rows, index.repeats.kept(rows))
-        for place in np.flatnonzero(full & (2 * rows.lengths < cap)).tolist():
-            found = index.repeats.deepened(partial(self._best, ids[place]), cap)
-            rows = _with_rows(rows, np.array([place]), Ragged(found, splits_of([len(found)])))
+        if len(places := np.flatnonzero(full & (2 * rows.lengths < cap))):
+            found = [index.repeats.deepened(partial(self._best, fact), cap) for fact in ids[places]]
+            deeper = Ragged(np.concatenate(found), splits_of(map(len, found)))
+            rows = _with_rows(rows, places, deeper)
         return rows
 
     def _best(self, fact: int, most: int) -> np.ndarray:
@@ -79,7 +82,7 @@ class Followers:
 
 
 def only(rows: Ragged, kept: np.ndarray) -> Ragged:
-    """Without the values that the mask lacks."""
+    """Drop the values at which the boolean mask `kept` is false."""
     return rows if kept.all() else Ragged(rows.values[kept], splits_of(kept)[rows.row_splits])
 
 

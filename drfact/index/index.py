@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
-from functools import cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +15,10 @@ from drfact.index.codes import Vectors
 from drfact.index.facts import Facts
 from drfact.index.filters import Conditions, Fields
 from drfact.index.followers import Followers
+from drfact.index.hit_units import hit_arrays
 from drfact.index.links import LinkRules
 from drfact.index.mentions import Mentions
+from drfact.index.model_arrays import Arrays, arrays_of
 from drfact.index.repeats import Repeats
 from drfact.index.search import Search
 from drfact.sources.ledger import LEDGER, Ledger
@@ -67,11 +69,13 @@ class Index:
             self.mention_vectors = load_vectors(stored.path("mention_vectors"))
             self.mention_search = Search(stored.path("mention_search"))
         self.allowed: np.ndarray | None = None
+        self._arrays = cache(partial(arrays_of, self))  # Views share them.
         self._derive()
 
     def _derive(self) -> None:
         """What each view works out for itself."""
         self.visible_followers = Followers(self)
+        self.hit_arrays = cache(partial(hit_arrays, self))
         self._sources_of = lru_cache(1024)(self._sources)
 
     def visible(self, rows: np.ndarray) -> np.ndarray:
@@ -99,6 +103,11 @@ class Index:
         names, postings = self.mentions.names, self.mentions.postings
         return [names[c] for c in self.mentions.linked(text) if len(self.visible(postings.row(c)))]
 
+    @property
+    def model_arrays(self) -> Arrays:
+        """The arrays that the model reads, before any filter."""
+        return self._arrays()
+
     @cached_property
     def ledger(self) -> Ledger:
         return self._read_ledger()
@@ -114,6 +123,13 @@ class Index:
         view.allowed = view.bm25.allowed = self.fields.allowed(where, exclude)
         view.search = self.search.within(view.allowed, self.vectors)
         view._derive()
+        return view
+
+    def with_gpu_search(self) -> Index:
+        """A view that searches D with FAISS's index for GPUs, if it can. That takes no filter."""
+        view = copy(self)
+        if self.allowed is None:
+            view.search = self.search.on_gpu(self.vectors)
         return view
 
 

@@ -21,6 +21,7 @@ from drfact.index.heap import offer, ranked
 from drfact.index.mentions import NESTED, SUBJECT, TITLE, Mentions
 
 _BLOCK = 4096  # How many facts are linked in one shard.
+SUBJECT_STRENGTH, NESTED_STRENGTH = 0.15, 0.1  # See `bridge_strength`.
 UNBOUNDED = 2**62  # The reach under rules that set none.
 # A bonus for a follower whose title the fact mentions, which ranks it above the other followers.
 TITLE_LINK = np.float32(3)
@@ -101,7 +102,7 @@ def bridge_strength(rarity: float, subject: int, nested: bool) -> float:
         subject: 2 if the follower's title names it, 1 if it ends the first phrase, and else 0.
         nested: whether the follower mentions it only inside a longer concept.
     """
-    return rarity + 0.15 * subject - 0.1 * nested
+    return rarity + SUBJECT_STRENGTH * subject - NESTED_STRENGTH * nested
 
 
 class Entries(Protocol):

@@ -24,8 +24,16 @@ def originals_of(texts: Strings) -> np.ndarray:
 
 
 class Repeats:
+    """Knows which facts are copies of one text. `originals` is from `originals_of`."""
+
     def __init__(self, originals: np.ndarray) -> None:
         self.originals = originals
+
+    @cached_property
+    def surplus(self) -> int:
+        """How many copies there are beyond the first `KEPT` of each text."""
+        counts = np.unique(self.originals[self.originals >= 0], return_counts=True)[1]
+        return int(np.maximum(counts - KEPT, 0).sum())
 
     @cached_property
     def _by_original(self) -> tuple[np.ndarray, np.ndarray]:
@@ -46,6 +54,8 @@ class Repeats:
         """int32 (batch, k), with -1 for further copies. Where they filled a third of a row, the
         search goes deeper. `find` gives the best facts for some of the batch, padded with -1."""
         ids = find(slice(None), k)
+        if not self.surplus:
+            return ids
         kept = self.kept(Ragged(ids.ravel(), np.arange(len(ids) + 1) * k)).reshape(ids.shape)
         ids = np.where(kept, ids, np.int32(-1))
         for row in np.flatnonzero(3 * (~kept).sum(axis=1) > k).tolist():
@@ -75,21 +85,3 @@ def _kept(values: np.ndarray, splits: np.ndarray, originals: np.ndarray) -> np.n
                 count = counts[original] + 1 if original in counts else 1
                 counts[original], kept[at] = count, count <= KEPT
     return kept
-
-
-@compiled
-def without_copies(
-    originals: np.ndarray, ids: np.ndarray, matches: np.ndarray, bridges: np.ndarray
-) -> np.ndarray:
-    """`ids` (rows, facts), with -1 for a copy that is to the question just what an earlier one is:
-    it has the same of its words in `matches` (rows, facts, terms), and the same of `bridges`."""
-    ids = ids.copy()
-    for row in range(len(ids)):
-        for place, fact in enumerate(ids[row]):
-            for earlier in range(place if fact >= 0 and originals[fact] >= 0 else 0):
-                other = ids[row, earlier]
-                if other >= 0 and originals[other] == originals[fact]:
-                    alike = bridges[row, earlier] == bridges[row, place]
-                    if alike and (matches[row, earlier] == matches[row, place]).all():
-                        ids[row, place] = -1
-    return ids

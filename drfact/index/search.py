@@ -2,22 +2,29 @@
 
 from copy import copy
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
-import faiss
 import numpy as np
 
 from drfact.common.progress import log
+from drfact.errors import DrFactError
 from drfact.index.codes import Vectors
+
+try:
+    import faiss
+except ModuleNotFoundError:  # A GPU searches D without it.
+    faiss = None
 
 EXACT_UP_TO = 20_000
 
 _FILE = "facts.faiss"
-_EXACT, _METRIC = "SQfp16", faiss.METRIC_INNER_PRODUCT
+_EXACT, _METRIC = "SQfp16", 0  # faiss.METRIC_INNER_PRODUCT
 _POINTS_PER_LIST = 40
 _LEAST_PROBED = 32
 _SHALLOW = 256  # A search for more facts than this needs more lists for the same recall.
 _BLOCK = 65_536
+_MOST_ON_GPU = 2048  # FAISS's limit there on k, and on the lists that are read.
 
 
 def recipe(facts: int, width: int) -> str:
@@ -94,14 +101,18 @@ def _shrink_centroids(index: Any) -> None:
 
 
 class Search:
+    """Finds the rows of D that have the largest inner product with a query."""
+
     def __init__(self, folder: Path) -> None:
-        self._index, self._rows = _load(folder), np.zeros(0, np.int32)
+        self._index, self._rows = faiss and _load(folder), np.zeros(0, np.int32)
         self._chosen, self._share = None, 1.0  # FAISS's selector of allowed rows, and their share.
         if hasattr(self._index, "nlist"):
             _shrink_centroids(self._index)
 
     def within(self, allowed: np.ndarray, vectors: Vectors) -> Search:
         """A search of the `allowed` rows alone. It looks further, the fewer they are."""
+        if not faiss:
+            return self
         narrowed, rows = copy(self), np.flatnonzero(allowed).astype(np.int32)
         if len(rows) <= EXACT_UP_TO or not hasattr(self._index, "nlist"):
             narrowed._index = faiss.index_factory(vectors.shape[1], _EXACT, _METRIC)
@@ -111,6 +122,14 @@ class Search:
             narrowed._chosen = faiss.IDSelectorBitmap(np.packbits(allowed, bitorder="little"))
             narrowed._share = len(rows) / len(allowed)
         return narrowed
+
+    def on_gpu(self, vectors: Vectors) -> Search:
+        """Return a search on FAISS's index for GPUs, or this one if FAISS has none."""
+        if not (faiss and faiss.get_num_gpus() and hasattr(self._index, "nlist")):
+            log.info("D is too large for the exact product, so FAISS searches it on the CPU.")
+            return self
+        log.info("D is too large for the exact product, so FAISS searches it on the GPU.")
+        return _GpuSearch(self, vectors)
 
     def _parameters(self, k: int) -> Any:
         if not (lists := getattr(self._index, "nlist", 0)):
@@ -122,9 +141,33 @@ class Search:
 
     def __call__(self, queries: np.ndarray, k: int) -> np.ndarray:
         """int32 (batch, k): the facts with the largest inner product, padded with -1."""
+        if not faiss:
+            raise DrFactError("Searching on the CPU needs FAISS. Run `pip install faiss-cpu`.")
         faiss.omp_set_num_threads(1)  # For this thread. Callers spread questions over the cores.
         parameters = self._parameters(k)
         # One at a time: FAISS takes other code paths for a batch, with slightly other results.
         found = [self._index.search(query[None], k, params=parameters)[1] for query in queries]
         ids = np.concatenate(found).astype(np.int32)
         return self._rows[ids] if len(self._rows) else ids
+
+
+class _GpuSearch(Search):
+    """The same lists of facts as a CPU's search has. FAISS cannot move those 4-bit codes to a GPU,
+    so the facts are encoded again, at 8 bits."""
+
+    def __init__(self, on_cpu: Search, vectors: Vectors) -> None:
+        self._on_cpu, (count, width), lists = on_cpu, vectors.shape, on_cpu._index.nlist
+        twin = faiss.index_factory(width, f"IVF{lists},SQ8", _METRIC)
+        twin.quantizer.add(on_cpu._index.quantizer.reconstruct_n())
+        twin.train(vectors[:: max(1, count // _BLOCK)])
+        self._resources, self._lock = faiss.StandardGpuResources(), Lock()
+        self._index = faiss.index_cpu_to_gpu(self._resources, 0, twin)
+        for first in range(0, count, _BLOCK):
+            self._index.add(vectors[first : first + _BLOCK])
+
+    def __call__(self, queries: np.ndarray, k: int) -> np.ndarray:
+        if k > _MOST_ON_GPU:
+            return self._on_cpu(queries, k)
+        with self._lock:  # An index on a GPU takes one call at a time.
+            self._index.nprobe = min(self._on_cpu._parameters(k).nprobe, _MOST_ON_GPU)
+            return self._index.search(queries, k)[1].astype(np.int32)

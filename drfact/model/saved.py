@@ -1,6 +1,7 @@
 """A model's settings and weights: on disk, in the package, or those of an untrained preset."""
 
 import shutil
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,10 +12,12 @@ from drfact.encoding.checkpoint import Checkpoint
 from drfact.encoding.encoder import Encoder
 from drfact.errors import DrFactError
 from drfact.index.arrays import load, save
+from drfact.index.host import NO_LINKS
 from drfact.index.index import Index
-from drfact.model.config import ModelConfig
-from drfact.model.layers import check_layers
-from drfact.model.shipped import HEADS, Shipped, shipped
+from drfact.layers.config import ModelConfig
+from drfact.model.own_layers import check_layers
+from drfact.model.shipped import Shipped, shipped
+from drfact.model.weights import Weights, fitting, for_any_encoder, read_weights, write_weights
 from drfact.storage.drafts import Draft
 from drfact.storage.files import as_utf8, digest, file_digest
 from drfact.storage.stored import Stored
@@ -52,6 +55,7 @@ class SavedModel:
 
     Attributes:
         key: names the heads' weights. It is empty for an untrained model.
+        heads: the folder that holds those, for a stored model.
         added_links: int64 (links, 2), hashes of the facts' texts, so they hold in any index.
         layers: the caller's file of layers that replace the preset's.
         shipped: the package's weights, for a model that has those in place of `heads`.
@@ -64,7 +68,7 @@ class SavedModel:
     encoder_key: str
     key: str = ""
     heads: Path | None = None
-    added_links: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), np.int64))
+    added_links: np.ndarray = field(default_factory=NO_LINKS.copy)
     layers: Path | None = None
     shipped: Shipped | None = None
     whole: bool = False
@@ -113,7 +117,7 @@ class SavedModel:
         return cls(
             ModelConfig(**settings["model"]),
             checkpoint,
-            *(key, key, weights / HEADS),
+            *(key, key, weights),
             load(weights, "added_links"),
             check_layers(layers),
             reader=stored.path("reader") if "reader" in stored.parts else None,
@@ -126,14 +130,30 @@ class SavedModel:
     def encoder(self) -> Encoder:
         return Encoder(self.checkpoint, self.encoder_key)
 
-    def network(self) -> DrFactModel:
-        from drfact.model.network import DrFactModel, Heads
+    def weights(self) -> Weights:
+        """Read the heads' weights. An untrained model has none."""
+        if not self.shipped:
+            return read_weights(self.heads) if self.heads else {}
+        weights = read_weights(self.shipped.folder)
+        return weights if self.whole else for_any_encoder(weights)
 
-        network = DrFactModel(self.config, self.checkpoint, self.heads, self.layers)
-        if self.shipped:
-            learned = Heads(self.shipped.config, self.shipped.width, None)
-            learned.load_weights(self.shipped.heads)
-            network.heads.adopt(learned, scorers_only=not self.whole)
+    def weights_for(self, shapes: Mapping[str, tuple[int, ...]]) -> Weights:
+        """Read the weights for heads of these shapes. A trained model's must all fit."""
+        weights = self.weights()
+        if self.heads and shapes != {name: array.shape for name, array in weights.items()}:
+            raise DrFactError(
+                f"{self.heads} does not hold the weights of {self.layers or 'these layers'}. "
+                "Use the layers that the model was trained with, or train it again."
+            )
+        return fitting(weights, shapes)
+
+    def network(self) -> DrFactModel:
+        """Make the Keras model, with these weights."""
+        from drfact.model.network import DrFactModel
+
+        network = DrFactModel(self.config, self.checkpoint, self.layers)
+        shapes = {name: tuple(w.shape) for name, w in network.head_variables().items()}
+        network.adopt(self.weights_for(shapes))
         return network
 
 
@@ -150,7 +170,7 @@ def publish_model(
     def write(folder: Path) -> None:
         shutil.rmtree(folder / "encoder", ignore_errors=True)
         network.encoder.save_to(folder / "encoder")
-        network.heads.save_weights(folder / HEADS)
+        write_weights(folder, network.head_weights())
         save(folder, added_links=model.added_links)
 
     draft.part("weights", training, write)

@@ -5,21 +5,21 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from drfact.model.config import ModelConfig
+from drfact.layers.config import ModelConfig
+from drfact.model.weights import HEADS
 from drfact.storage.files import file_digest
 
 WEIGHTS_FOLDER = Path(__file__).parents[1] / "weights"
-HEADS, SETTINGS = "heads.weights.h5", "settings.json"
+SETTINGS = "settings.json"
 
 
 @dataclass(frozen=True)
 class Shipped:
-    """The stages' weights, with the settings and the encoder that they were trained with."""
+    """The heads' weights, with the settings and the encoder that they were trained with."""
 
-    heads: Path
+    folder: Path
     key: str
     config: ModelConfig
-    width: int
     encoder_fingerprint: str
 
 
@@ -27,7 +27,5 @@ class Shipped:
 def shipped() -> Shipped:
     folder = WEIGHTS_FOLDER / "default"
     settings = json.loads((folder / SETTINGS).read_bytes())
-    config, heads = ModelConfig(**settings["model"]), folder / HEADS
-    return Shipped(
-        heads, file_digest(heads), config, settings["width"], settings["encoder_fingerprint"]
-    )
+    config = ModelConfig(**settings["model"])
+    return Shipped(folder, file_digest(folder / HEADS), config, settings["encoder_fingerprint"])

@@ -9,12 +9,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from drfact.model.explain import Support
 from drfact.reader.context import Context
 from drfact.reader.found import Found
 from drfact.reader.spans import Reading, Span, agreements
 from drfact.reader.values import amount_in, time_in
 from drfact.reader.wording import KINDS, identifiers_in, negations_in
+from drfact.runtime.explain import Support
 from drfact.text.overlap import RIGHT_FROM
 
 CONCEPTS = 10  # How many of the read-out's best concepts always compete with the spans.

@@ -12,16 +12,14 @@ import numpy as np
 import regex
 
 from drfact.index.facts import Facts
-from drfact.model.candidates import FACT_FEATURES, describe_facts
-from drfact.model.explain import facts_of
-from drfact.model.hits import choose_hits
-from drfact.model.questions import TERM_FEATURES
-from drfact.reader.found import Found
+from drfact.layers.features import FACT_FEATURES, TERM_FEATURES
+from drfact.reader.found import PARAGRAPHS, Found
 from drfact.reader.neighbours import neighbouring_chains, neighbouring_rows
 from drfact.reader.wording import KINDS
+from drfact.runtime.explain import facts_of
 from drfact.text.passages import paragraph_of
 
-PASSAGES, BEST = 8, 6  # Hits, and the best first facts and best answers' facts, that are seeds.
+BEST = 6  # So many of the best first facts, and of the best answers' facts, are seeds beside hits.
 BEFORE, AFTER = 3, 4  # Neighbours of a seed.
 FIRST_FACTS = 24  # So many of the best first facts are candidates, even without their neighbours.
 
@@ -64,16 +62,17 @@ def section_of(facts: Facts, row: int) -> Hashable:
 
 
 def candidate_facts(found: Found) -> Candidates | None:
-    """None if the search found nothing."""
+    """List the facts from which the reader's text is chosen, or None if the search found none."""
     facts, trace = found.index.facts, found.trace
     paths = _Paths(found)
-    chosen = list(choose_hits(found.index, trace, 0, PASSAGES, "paragraph"))[:PASSAGES]
+    ranked = (trace[name][:PARAGRAPHS].tolist() for name in ("hit_facts", "hit_scores"))
+    chosen = [(fact, score) for fact, score in zip(*ranked, strict=True) if fact >= 0]
     if not chosen:
         return None
     hits: dict[Hashable, tuple[float, Any]] = {}
-    for rank, (_, _, fact, score) in enumerate(chosen, 1):
+    for rank, (fact, score) in enumerate(chosen, 1):
         hits.setdefault(section_of(facts, fact), (1 / rank, _scaled(score)))
-    seeds = {fact for _, _, fact, _ in chosen} | paths.best("first") | paths.best("read_out")
+    seeds = {fact for fact, _ in chosen} | paths.best("first") | paths.best("read_out")
     around = {row for seed in seeds for row in _around(found, seed)}
     rows = sorted(around.union(filter(found.may_read, paths.best("first", FIRST_FACTS))))
     numbers: dict[Hashable, int] = {}
@@ -86,9 +85,10 @@ def candidate_facts(found: Found) -> Candidates | None:
     weighed = [_scaled(paths.by_fact(name, rows)) for name in _WEIGHED]
     anchors = paths.anchors(rows, together)
     led = sorted({fact for path in set(anchors) for fact in paths.chain(path)} - {*rows})
-    ids = np.array([rows + led], np.int32)
-    matches, described, named = (part[0] for part in describe_facts(found.tables, trace.asked, ids))
-    rarity = trace.asked.features[0, :, TERM_FEATURES.index("rarity")]
+    ids = np.array(rows + led, np.int32)
+    compared = trace.call("facts", facts=ids)
+    matches, described, named = compared["matches"], compared["features"], compared["prior"]
+    rarity = trace.question.features[: matches.shape[1], TERM_FEATURES.index("rarity")]
     rarity = rarity / (rarity.sum() + 1e-6)
     terms = dict(zip(rows + led, matches.astype(bool) & (rarity > 0), strict=True))
     chains = _chains(found, rows, [paths.chain(path) for path in anchors], terms)
@@ -100,7 +100,7 @@ def candidate_facts(found: Found) -> Candidates | None:
     everywhere = (together @ own == together.sum(axis=1, keepdims=True)) & (together.sum(1) > 1)[
         :, None
     ]
-    likeness = found.index.vectors[ids[0, : len(rows)]] @ np.asarray(trace.question["vector"])[0]
+    likeness = found.index.vectors[ids[: len(rows)]] @ trace["vector"]
     likeness = (likeness - likeness.max()) / (2 * likeness.std() + 1e-3)  # Alike for any encoder.
     follows = np.append(False, (np.diff(rows) == 1) & (np.diff(sections) == 0))
     texts = [facts.texts[row] for row in rows]
@@ -111,7 +111,7 @@ def candidate_facts(found: Found) -> Candidates | None:
         np.array([hits.get(key, (0, -2.0)) for key in numbers])[sections],
         *(likeness, over_section(likeness), named[: len(rows)] / 4, described[: len(rows)]),
         cover := 2 * own @ rarity,
-        2 * own @ np.asarray(trace.question["weights"])[0],
+        2 * own @ trace["weights"][: own.shape[1]],
         3 * (own * ~everywhere) @ rarity,
         2 * np.maximum(own, before) @ rarity,
         3 * (own * ~before) @ rarity,
@@ -127,7 +127,7 @@ def candidate_facts(found: Found) -> Candidates | None:
         np.tile([*found.wording.flags, True], (len(rows), 1)),
     ]
     features = np.column_stack(columns).astype(np.float32)
-    best_hit = paths.chain(chosen[0][0])
+    best_hit = paths.chain(trace["hit_paths"][0])
     *wrong, wrong_hit = neighbouring_chains(found, [*chains, best_hit])
     kept = np.flatnonzero(~(neighbouring_rows(found, chains, own > 0) | wrong))
     kept = kept if len(kept) else np.arange(len(rows))
@@ -156,15 +156,15 @@ class _Paths:
     """The chains of all beams, each with its weight in the search and in the read-out."""
 
     def __init__(self, found: Found) -> None:
-        trace, pairs = found.trace, found.trace.pairs
-        self._chains = chains = trace.chains[0]
+        trace = found.trace
+        self._chains = chains = trace["chains"]
         self._ends, lengths = chains[:, 0], (chains >= 0).sum(axis=1)
-        weights = np.concatenate([np.asarray(beam.log_weights)[0] for beam in trace.beams])
+        weights = trace["log_weights"]
         weights = np.exp(weights - weights.max()) * (lengths > 0)
-        listed = pairs.entries[0] >= 0
-        parts = np.exp(trace.pair_scores[0][listed])
-        read_out = np.bincount(pairs.paths[0][listed], parts, len(chains))
-        self._worth = weights + read_out
+        listed = trace["pair_paths"] >= 0
+        parts = np.exp(trace["pair_scores"][listed])
+        read_out = np.bincount(trace["pair_paths"][listed], parts, len(chains))
+        self._total_weights = weights + read_out
         # For each kind of weight, the fact of each chain that has it, and how much.
         self._weights = {
             "first": (self._ends, weights * (lengths == 1)),
@@ -190,7 +190,7 @@ class _Paths:
         """For each fact, the best chain that ends in its section. One of its own counts triple."""
         own = (self._ends == np.array(rows)[:, None]).astype(np.float32)
         reach = np.minimum(together.astype(np.float32) @ own, 1) + 2 * own
-        return np.argmax(reach * (self._worth + 1e-30), axis=1).tolist()
+        return np.argmax(reach * (self._total_weights + 1e-30), axis=1).tolist()
 
 
 def _chains(
@@ -198,16 +198,15 @@ def _chains(
 ) -> list[tuple[int, ...]]:
     """Lead each anchor's chain on to its fact, and drop the first steps that the fact can do
     without: those that hold no word of the question which the rest lacks."""
-    sources = np.array([anchor[-2] if anchor[1:] else -1 for anchor in anchors])
-    linked = found.bridges(sources, np.array(rows)) >= 0
+    sources = [anchor[-2] if anchor[1:] else -1 for anchor in anchors]
     chains = []
-    for row, anchor, direct in zip(rows, anchors, linked.tolist(), strict=True):
+    for row, anchor, bridge in zip(rows, anchors, found.bridges(sources, rows), strict=True):
         if row in anchor:
             chain = anchor[: anchor.index(row) + 1]
-        elif direct:
+        elif bridge >= 0:
             chain = (*anchor[:-1], row)
         else:
-            chain = (*anchor, row) if 1 < len(anchor) < len(found.trace.beams) else (row,)
+            chain = (*anchor, row) if 1 < len(anchor) < found.trace["hops"] else (row,)
         while chain[1:] and not (terms[chain[0]] > np.any([terms[f] for f in chain[1:]], 0)).any():
             chain = chain[1:]
         chains.append(chain)

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import safetensors
 
-from drfact.backends.keras import ON_TENSORFLOW, keras, ops, rows
+from drfact.backends.keras import Tensor, keras, ops
+from drfact.backends.primitives import fixed_shapes, rows
 from drfact.encoding.checkpoint import WEIGHTS, Checkpoint
-from drfact.encoding.transformer import Block, Tensor, Transformer, dense
+from drfact.encoding.transformer import Block, Transformer, dense
 
 RANK = 16
 SKIMMING_BLOCKS, SHORTLIST = 3, 80
@@ -89,8 +90,8 @@ class SpanNetwork(keras.layers.Layer):
         chances = ops.softmax(skimmed + (attend - fixed - 1)[:, :, None] * 1e4, axis=1)
         priority = ops.sum(chances, axis=2) + 3 * fixed + (attend - 1)
         counts = ops.minimum(ops.sum(fixed, axis=1) + SHORTLIST, ops.sum(attend, axis=1))
-        # JAX must know all shapes beforehand, so there the other tokens are only masked.
-        room = ops.cast(ops.max(counts), "int32") if ON_TENSORFLOW else length
+        # XLA must know all shapes beforehand, so there the other tokens are only masked.
+        room = ops.cast(ops.max(counts), "int32") if not fixed_shapes() else length
         kept = ops.top_k(priority, room)[1]
         read = ops.clip(
             counts[:, None] - ops.cast(ops.arange(room, dtype="int32"), "float32"), 0, 1

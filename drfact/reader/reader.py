@@ -1,8 +1,9 @@
 """Read what the search found, and give answers with the chance that each is right."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,7 @@ SURE_VERDICT = 0.6  # A yes or a no that scores less is as good as the toss of a
 
 _THREADS = 4
 
-Search = Callable[[str], Found]
+Search = Callable[[list[str]], list[Found]]
 
 
 @dataclass(frozen=True)
@@ -71,17 +72,38 @@ class Reader:
         return quantise(export(network, network.weights, example), NARROW_WEIGHT)
 
     def warm(self) -> None:
+        """Export the transformer now, if the cache lacks it."""
         self._stage(**pad([[0, 2]]), fixed=np.zeros((1, 2), np.float32))
 
-    def answer(self, question: str, search: Search, top: int) -> tuple[list[Answer], Found]:
-        """The `top` answers whatever their scores, and a search from which they came."""
-        comparison = find_comparison(question)
-        if comparison:
-            searches = list(map(search, comparison.questions))
-            if answer := self._compared(comparison, searches):
-                return [answer], searches[0]
-        found = search(question)
-        return self._answers(found, top, is_guess=bool(comparison)), found
+    def answer(
+        self, questions: list[str], search: Search, top: int, *, gpu: bool = False
+    ) -> list[tuple[list[Answer], Found]]:
+        """Answer questions. One that compares two things is first tried as a question about each.
+
+        Args:
+            questions: their texts.
+            search: finds chains for a list of texts.
+            top: the most answers to give for each, whatever their scores.
+            gpu: read all the texts in batches on the device, and not one by one on the CPU.
+
+        Returns:
+            For each question, its answers and a search from which they came.
+        """
+
+        def read(texts: list[str], top: int) -> Iterator[tuple[Found, Weighed]]:
+            searches = search(texts) if texts else []
+            return zip(searches, self.weigh(searches, top, gpu=gpu), strict=True)
+
+        comparisons = {n: own for n, q in enumerate(questions) if (own := find_comparison(q))}
+        parts, results = read([q for own in comparisons.values() for q in own.questions], 1), {}
+        for number, comparison in comparisons.items():
+            sides = list(islice(parts, len(comparison.questions)))
+            if answer := self._compared(comparison, sides):
+                results[number] = [answer], sides[0][0]
+        others = [number for number in range(len(questions)) if number not in results]
+        for number, own in zip(others, read([questions[n] for n in others], top), strict=True):
+            results[number] = self._answers(*own, top, is_guess=number in comparisons), own[0]
+        return [results[number] for number in range(len(questions))]
 
     def context(self, found: Found) -> tuple[Context, Encoding] | None:
         """What is read for a question, and the tokens of both. None if nothing was found."""
@@ -92,19 +114,41 @@ class Reader:
         return context, encoding
 
     def scores(self, context: Context, encoding: Encoding) -> Scores:
-        """Run the transformer."""
-        fixed = fixed_tokens(context, token_pieces(context, encoding))
-        found = self._stage(**pad([encoding.ids]), fixed=fixed[None].astype(np.float32))
-        logits = np.full((len(fixed), 2), -np.inf, np.float32)
-        logits[found["kept"][0]] = found["logits"][0]
-        return Scores(logits, found["kept"][0], found["states"][0])
+        """Run the transformer on one text, on the CPU."""
+        found = self._stage(**_inputs([(context, encoding)]))
+        return _scores(found, 0, len(encoding))
 
-    def weigh(self, found: Found, top: int) -> Weighed:
-        """Read, and list the spans beside the read-out's `top` concepts."""
-        if not (laid_out := self.context(found)):
-            return Weighed([], np.zeros((0, len(CONFIDENCE_FEATURES))), True)
-        context, encoding = laid_out
-        scores = self.scores(context, encoding)
+    def _scores_on_gpu(self, texts: list[tuple[Context, Encoding]]) -> list[Scores]:
+        found = {
+            row: _scores(batch, place, len(texts[row][1]))
+            for rows, batch in (self._on_gpu(_inputs(texts)) if texts else ())
+            for place, row in enumerate(rows.tolist())
+        }
+        return [found[row] for row in range(len(texts))]
+
+    @cached_property
+    def _on_gpu(self) -> Any:
+        from drfact.encoding.on_gpu import CompiledTransformer
+        from drfact.reader.network import SpanNetwork
+
+        network = SpanNetwork(self.checkpoint, self.weights.adapter)
+        network.transformer.use_mixed_precision(True)
+        return CompiledTransformer(network)
+
+    def weigh(self, searches: list[Found], top: int, *, gpu: bool = False) -> list[Weighed]:
+        """Read what each search found, and list the spans beside the read-out's `top` concepts."""
+        laid_out = list(map(self.context, searches))
+        texts = [text for text in laid_out if text]
+        scores = iter(self._scores_on_gpu(texts) if gpu else [self.scores(*t) for t in texts])
+        nothing = Weighed([], np.zeros((0, len(CONFIDENCE_FEATURES))), True)
+        return [
+            self._weighed(found, *text, next(scores), top) if text else nothing
+            for found, text in zip(searches, laid_out, strict=True)
+        ]
+
+    def _weighed(
+        self, found: Found, context: Context, encoding: Encoding, scores: Scores, top: int
+    ) -> Weighed:
         logits = scores.logits
         if "verdict" in found.wording.kinds:
             logits = judged(context, token_pieces(context, encoding), scores, self.weights.judge)
@@ -123,9 +167,8 @@ class Reader:
         )
         return Weighed(options, features, is_guess)
 
-    def _ranked(self, found: Found, top: int, is_guess: bool) -> list[tuple[Option, float]]:
+    def _ranked(self, weighed: Weighed, is_guess: bool) -> list[tuple[Option, float]]:
         """Distinct options, best first, each with the chance that it is right."""
-        weighed = self.weigh(found, top)
         log_odds = self.weights.confidence(weighed.features, CONFIDENCE_FEATURES)
         chances = np.exp(-np.logaddexp(0, -log_odds)) * (
             GUESS if is_guess or weighed.is_guess else 1
@@ -138,8 +181,8 @@ class Reader:
             return [(option, GUESS * chance) for option, chance in options]
         return options
 
-    def _answers(self, found: Found, top: int, is_guess: bool) -> list[Answer]:
-        ranked = self._ranked(found, top, is_guess)[:top]
+    def _answers(self, found: Found, weighed: Weighed, top: int, is_guess: bool) -> list[Answer]:
+        ranked = self._ranked(weighed, is_guess)[:top]
         concepts = iter(found.answers([option.concept for option, _ in ranked if option.concept]))
         return [
             _read(found, option.text, option.span, chance)
@@ -148,13 +191,15 @@ class Reader:
             for option, chance in ranked
         ]
 
-    def _compared(self, comparison: Comparison, searches: list[Found]) -> Answer | None:
+    def _compared(
+        self, comparison: Comparison, sides: list[tuple[Found, Weighed]]
+    ) -> Answer | None:
         """The outcome with the facts behind both values, or None if it cannot be worked out."""
         values = []
-        for name, found in zip(comparison.options, searches, strict=True):
+        for name, (found, weighed) in zip(comparison.options, sides, strict=True):
             usable = (
                 (option, chance)
-                for option, chance in self._ranked(found, 1, is_guess=False)
+                for option, chance in self._ranked(weighed, is_guess=False)
                 if option.span
                 and comparison.is_value(option.text)
                 and _is_about(found, option, name)
@@ -165,9 +210,26 @@ class Reader:
         (first, ours), (second, theirs) = values
         if (outcome := comparison.outcome(first.text, second.text)) is None:
             return None
-        chain = searches[0].steps(first.chain) + searches[1].steps(second.chain)
+        chain = sides[0][0].steps(first.chain) + sides[1][0].steps(second.chain)
         # A value that is a little off seldom changes the outcome, which the root allows for.
         return Answer(outcome, min(ours, theirs) ** 0.5, chain, 1.0)
+
+
+def _inputs(texts: list[tuple[Context, Encoding]]) -> Arrays:
+    """Pad texts into the inputs of `SpanNetwork`."""
+    inputs = pad([encoding.ids for _, encoding in texts])
+    fixed = np.zeros_like(inputs["attend"])
+    for row, (context, encoding) in enumerate(texts):
+        fixed[row, : len(encoding)] = fixed_tokens(context, token_pieces(context, encoding))
+    return inputs | {"fixed": fixed}
+
+
+def _scores(found: Arrays, row: int, tokens: int) -> Scores:
+    """Take one text's scores out of the outputs of `SpanNetwork`."""
+    count = int(found["read"][row].sum())
+    kept, logits = found["kept"][row, :count], np.full((tokens, 2), -np.inf, np.float32)
+    logits[kept] = found["logits"][row, :count]
+    return Scores(logits, kept, found["states"][row, :count])
 
 
 def _respelt(found: Found, context: Context) -> str:

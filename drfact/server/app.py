@@ -23,8 +23,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from drfact import __version__
 from drfact.errors import DrFactError
 from drfact.got import Explanation, Reasoner, explain
-from drfact.model.config import MAX_HOPS
-from drfact.model.questions import check_question
+from drfact.layers.config import MAX_HOPS
+from drfact.layers.questions import check_question
 from drfact.results import Hit, Result
 from drfact.server.guard import Guard
 from drfact.server.live import Batcher, LiveEngine

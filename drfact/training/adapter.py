@@ -11,10 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drfact.backends.keras import ON_TENSORFLOW, keras, ops
-from drfact.backends.precision import product_type
+from drfact.backends.keras import ON_TENSORFLOW, Tensor, keras, ops
 from drfact.encoding.checkpoint import Checkpoint
-from drfact.encoding.transformer import Tensor
 from drfact.reader.network import SpanNetwork
 from drfact.training.batching import batches
 from drfact.training.config import TrainConfig
@@ -70,8 +68,7 @@ def fitted_adapter(
     """
     keras.utils.set_random_seed(config.seed)
     network = SpanNetwork(checkpoint, start, learning=True)
-    for block in network.transformer.blocks:
-        block.products = product_type(config.mixed_precision)
+    network.transformer.use_mixed_precision(config.mixed_precision)
     generator, lengths = np.random.default_rng(config.seed), [len(e.tokens) for e in exercises]
     task = Task(
         groups=[(list(network.adapter_weights().values()), config.learning_rate)],

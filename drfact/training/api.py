@@ -16,7 +16,8 @@ from drfact.engine import Engine
 from drfact.errors import DrFactError, choose
 from drfact.evaluation.questions import Question
 from drfact.index.index import Index
-from drfact.model.config import BASELINES, TO_TRAIN, TRAINED_METHODS, ModelConfig
+from drfact.layers.config import TO_TRAIN, ModelConfig
+from drfact.model.config import BASELINES, TRAINED_METHODS
 from drfact.model.saved import SavedModel, means_untrained, method_of, publish_model
 from drfact.reader.saved import ReaderWeights
 from drfact.storage.drafts import Draft, check_writable, drafting

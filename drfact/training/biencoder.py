@@ -9,20 +9,21 @@ from pathlib import Path
 
 import numpy as np
 
+from drfact.backends.keras import Tensor
 from drfact.backends.tensorflow import tf
 from drfact.common.progress import progress
 from drfact.encoding.encoder import Encoder
 from drfact.encoding.trainable import TrainableEncoder
-from drfact.encoding.transformer import Tensor, Transformer
+from drfact.encoding.transformer import Transformer
 from drfact.errors import DrFactError
 from drfact.index.arrays import gather_rows
 from drfact.index.index import Index
+from drfact.layers.tensors import masked_cross_entropy
 from drfact.storage.drafts import drafting
 from drfact.training.batching import batches
 from drfact.training.config import TrainConfig
 from drfact.training.data import Example
 from drfact.training.loop import Task, fit
-from drfact.training.losses import cross_entropy
 
 TEMPERATURE = 0.05
 HITS = 100  # How many of BM25's best facts are searched for a positive and for a negative.
@@ -114,7 +115,7 @@ def train_biencoder(
 
     def losses(batch: list[Triple]) -> dict[str, Tensor]:
         logits, right = scores(batch)
-        return {"contrast": cross_entropy(logits, np.ones_like(right), right)}
+        return {"contrast": masked_cross_entropy(logits, np.ones_like(right), right)}
 
     generator = np.random.default_rng(config.seed)
 

@@ -4,8 +4,9 @@ Questions come with answers but seldom with chains, so these stand in as the tar
 """
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from drfact.encoding.encoder import Encoder
 from drfact.index.arrays import gather_rows
 from drfact.index.index import Index
 from drfact.index.links import may_follow
-from drfact.model.questions import Prepared
+from drfact.layers.questions import Prepared
 from drfact.training.data import Example
 
 HITS = 100  # How many of the search's best facts the chains are made from.
@@ -42,6 +43,7 @@ def find_evidence(
     examples: Sequence[Example],
     questions: Sequence[Prepared],
     hops: int,
+    search: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> list[Evidence]:
     """Find each question's evidence, by searching D with the question plus its answer.
 
@@ -60,7 +62,8 @@ def find_evidence(
         vectors = encoder.vectors(
             encoder.tokenise([f"{e.text} {e.answer}" for e in block], "query")
         )
-        hits = in_parallel(lambda vector: index.search(vector[None], HITS)[0], vectors)
+        on_host = partial(in_parallel, lambda vector: index.search(vector[None], HITS)[0])
+        hits = (search or on_host)(vectors)
         for example, question, ids in zip(block, questions[first:], hits, strict=False):
             if example.chain:
                 found.append(_known(np.array(example.chain, np.int32), hops))

@@ -113,7 +113,7 @@ def _with_answer_hidden(lesson: Lesson) -> Lesson | None:
     """Hide each found or gold paragraph that spells the answer. Return None if there is none."""
     facts, rows = lesson.engine.index.facts, set[int]()
     anywhere = replace(lesson, gold=())
-    ends = {*lesson.search().trace.chains[0, :, 0].tolist()} - {-1}
+    ends = {*lesson.search().trace["chains"][:, 0].tolist()} - {-1}
     for row in ends.union(*lesson.gold):
         if anywhere.places_in(facts.indexed(row), row):
             paragraph = paragraph_of(facts.ids[row])

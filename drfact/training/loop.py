@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from drfact.backends.keras import ON_TENSORFLOW
+from drfact.backends.keras import ON_TENSORFLOW, Tensor
 from drfact.common.progress import log, progress
-from drfact.encoding.transformer import Tensor
 from drfact.errors import DrFactError
 from drfact.storage.files import digest, replacing
 from drfact.training.optimiser import Optimiser
@@ -31,6 +30,9 @@ class Task:
         validate: figures by name. The epoch with the highest `mrr` is kept, or else the last.
         network: the layer that `losses` calls, if it needs only that and a batch's arrays by name.
             A step is then one graph, and can also run on JAX.
+        parts: turns a batch of `epochs` into such arrays: one set, or several that are too large
+            to go through at once. Without it, the batch goes to `losses` as it is.
+        xla: on TensorFlow, compile the step whole. JAX always does.
     """
 
     groups: Sequence[tuple[Sequence[Any], float]]
@@ -38,6 +40,8 @@ class Task:
     losses: Callable[[Any], dict[str, Tensor]]
     validate: Callable[[], dict[str, float]]
     network: Any = None
+    parts: Callable[[Any], list[Any]] | None = None
+    xla: bool = False
 
 
 @contextmanager
@@ -58,7 +62,7 @@ def _optimiser(task: Task, steps: int) -> Optimiser:
     if ON_TENSORFLOW:
         from drfact.training.tensorflow_optimiser import TensorFlowOptimiser
 
-        return TensorFlowOptimiser(task.groups, steps, task.losses, task.network)
+        return TensorFlowOptimiser(task.groups, steps, task.losses, task.network, xla=task.xla)
     from drfact.training.jax_optimiser import JaxOptimiser
 
     return JaxOptimiser(task.groups, steps, task.losses, task.network)
@@ -72,12 +76,13 @@ def _fit(task: Task, seconds: float, checkpoint: Path, logs: Path) -> dict[str, 
     steps = progress(range(done, len(plan)), "training", "steps", initial=done, total=len(plan))
     for step in steps:
         epoch, batch = plan[step]
-        losses, norm = optimiser.step(batch)
+        losses, norm = optimiser.step(task.parts(batch) if task.parts else [batch])
         if not np.isfinite(norm):
             raise DrFactError(f"Training diverged at step {step + 1}. Lower the learning rates.")
         if step % _LOG_EVERY == 0:
             record(step, "loss", losses)
         if step + 1 == len(plan) or plan[step + 1][0] != epoch:
+            optimiser.settle()
             latest = task.validate()
             record(step, "validation", latest)
             shown = "".join(f", {name} {value:.2f}" for name, value in latest.items())
@@ -85,6 +90,7 @@ def _fit(task: Task, seconds: float, checkpoint: Path, logs: Path) -> dict[str, 
             if latest.get("mrr", 0) >= figures.get("mrr", 0):
                 figures, best = latest | {"epoch": epoch}, [w.numpy() for w in optimiser.weights]
         if time.monotonic() - saved >= seconds:
+            optimiser.settle()
             arrays = [variable.numpy() for variable in optimiser.state] + best
             with replacing(checkpoint) as scratch, scratch.open("wb") as file:
                 np.savez(file, *arrays, progress=json.dumps([step + 1, figures]))

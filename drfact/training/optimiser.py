@@ -3,11 +3,12 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
+from operator import add, mul
 from pathlib import Path
 from typing import Any
 
-from drfact.backends.keras import keras, ops
-from drfact.encoding.transformer import Tensor
+from drfact.backends.keras import Tensor, keras, ops
 from drfact.errors import DrFactError
 
 Groups = Sequence[tuple[Sequence[Any], float]]
@@ -15,6 +16,17 @@ Losses = Callable[[Any], dict[str, Tensor]]
 Recorder = Callable[[int, str, dict[str, Any]], None]
 
 _WARM_UP = 0.05
+
+
+def mean_of_parts(differentiate: Callable[[Any], Any], parts: list[Any]) -> Any:
+    """Compute a batch's losses and gradients from those of its parts, one part at a time."""
+    if len(parts) == 1:
+        return differentiate(parts[0])
+    sizes, total = [len(part["tokens"]) for part in parts], None
+    for part, size in zip(parts, sizes, strict=True):
+        own = keras.tree.map_structure(partial(mul, size / sum(sizes)), differentiate(part))
+        total = own if total is None else keras.tree.map_structure(add, total, own)
+    return total
 
 
 class Optimiser(ABC):
@@ -48,8 +60,15 @@ class Optimiser(ABC):
         ]
 
     @abstractmethod
-    def step(self, batch: Any) -> tuple[dict[str, Tensor], Tensor]:
-        """Lower the sum of a batch's losses. Returns those by name, and the gradient's norm."""
+    def step(self, parts: list[Any]) -> tuple[dict[str, Tensor], Tensor]:
+        """Lower the sum of a batch's losses. Return those by name, and the gradient's norm.
+
+        Args:
+            parts: the batch, whole or in parts.
+        """
+
+    def settle(self) -> None:  # noqa: B027
+        """Make the variables hold the last step's values. Call it before reading them."""
 
     def recorder(self, folder: Path) -> Recorder:
         """What logs a step's figures in `folder`, if the back end has a log."""

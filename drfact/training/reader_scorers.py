@@ -79,7 +79,7 @@ def labelled_options(reader: Reader, lessons: Sequence[Lesson]) -> list[Labelled
     """
 
     def label(lesson: Lesson) -> list[Labelled]:
-        weighed = reader.weigh(lesson.search(), CONCEPTS)
+        (weighed,) = reader.weigh([lesson.search()], CONCEPTS)
         right = [is_right(lesson.text, option.text, lesson.answers) for option in weighed.options]
         return [(weighed.features, np.array(right, bool))] if right and not weighed.is_guess else []
 

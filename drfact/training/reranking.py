@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, special
 
+from drfact.backends.keras import Tensor
 from drfact.backends.tensorflow import tf
 from drfact.baselines.reranker import Option, PairScorer
 from drfact.common.progress import log, progress
-from drfact.encoding.transformer import Tensor
 from drfact.errors import DrFactError
 from drfact.evaluation.metrics import DEPTH
+from drfact.layers.tensors import masked_cross_entropy
 from drfact.method import Method
 from drfact.storage.files import digest
 from drfact.training.data import Example
-from drfact.training.losses import cross_entropy
 from drfact.training.run import Figures, Run, summary
 
 _CHUNK = 256
@@ -56,7 +56,7 @@ def train_reranker(run: Run, base: Method) -> Figures:
             "Use questions about this index's facts."
         )
     log.info("%d questions have a right answer among their first %d.", len(taught), DEPTH)
-    scorer = PairScorer(run.start, run.encoder, run.backend)
+    scorer = PairScorer(run.start, run.encoder, run.encode, run.run_heads)
 
     def drawn(row: int, epoch: int) -> list[Option]:
         """A right option, then wrong ones, which are likelier the higher they stand."""
@@ -74,7 +74,9 @@ def train_reranker(run: Run, base: Method) -> Figures:
         right = np.zeros((len(rows), 1 + config.negatives), np.float32)
         right[:, 0] = 1
         return {
-            "choice": cross_entropy(tf.reshape(logits, right.shape), np.ones_like(right), right)
+            "choice": masked_cross_entropy(
+                tf.reshape(logits, right.shape), np.ones_like(right), right
+            )
         }
 
     def validate() -> Figures:
@@ -82,7 +84,7 @@ def train_reranker(run: Run, base: Method) -> Figures:
         return _mixed(logits, [choice.right for choice in checked]) if checked else {}
 
     def finish(figures: Figures) -> None:
-        run.network.heads.read_out.mix.assign([figures.get(k, 1.0) for k in ("own", "rank")])
+        run.network.heads.mix.assign([figures.get(k, 1.0) for k in ("own", "rank")])
 
     seen = digest([[answer.concept for _, answer, _ in choice.options] for choice in taught])
     lengths = [len(choice.options[0][0]) // 32 for choice in taught]

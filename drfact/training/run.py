@@ -7,22 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from drfact.backends.keras import keras
+from drfact.backends.keras import Tensor, keras
+from drfact.backends.primitives import as_tensor
 from drfact.encoding.encoder import Encoder
-from drfact.encoding.transformer import Tensor
+from drfact.encoding.transformer import Transformer
 from drfact.evaluation.metrics import METRICS, score
 from drfact.index.index import Index
+from drfact.layers.questions import Prepared, prepare
 from drfact.model.network import DrFactModel
-from drfact.model.questions import Prepared, prepare
 from drfact.model.saved import SavedModel, publish_model
-from drfact.model.tensorflow_backend import TensorFlowBackend
 from drfact.reader.saved import ReaderWeights
 from drfact.storage.drafts import Draft
 from drfact.training.batching import batches
 from drfact.training.config import TrainConfig
 from drfact.training.data import Example
 from drfact.training.loop import Task, fit
-from drfact.training.tensorflow_optimiser import COMPILE_FROM
 
 Figures = dict[str, float]
 
@@ -46,20 +45,30 @@ class Run:
 
     @cached_property
     def network(self) -> DrFactModel:
+        """The model that learns, with the weights of `init` as far as they fit."""
         keras.utils.set_random_seed(self.config.seed)
         network = self.start.network()
+        network.encoder.use_mixed_precision(self.config.mixed_precision)
         if self.init:
-            network.adopt(self.init.network())
+            network.adopt(self.init.weights())
+        if self.init and self.init.heads:
+            network.encoder.set_weights(Transformer(self.init.checkpoint).get_weights())
         return network
 
     @cached_property
-    def backend(self) -> TensorFlowBackend:
-        config = self.config
-        long = config.epochs * len(self.examples) / config.batch_size >= COMPILE_FROM
-        links, mixed = self.index.followers, config.mixed_precision
-        return TensorFlowBackend(self.network, links, xla=long, mixed=mixed)
+    def encode(self) -> Callable[..., Any]:
+        """`Encoder.run` with gradients, for a baseline."""
+        from drfact.encoding.trainable import TrainableEncoder
+
+        return TrainableEncoder(self.network.encoder, mixed=self.config.mixed_precision)
+
+    def run_heads(self, inputs: dict[str, Any]) -> dict[str, Tensor]:
+        """Call a baseline's heads on tensors and arrays."""
+        tensors = {k: as_tensor(v) if isinstance(v, np.ndarray) else v for k, v in inputs.items()}
+        return self.network.heads.call(tensors)
 
     def prepared(self, examples: Sequence[Example]) -> list[Prepared]:
+        """Turn the examples' questions into numbers."""
         return [prepare(e.text, self.index, self.encoder, e.hidden) for e in examples]
 
     def validator(
@@ -82,11 +91,14 @@ class Run:
     def fit(
         self,
         lengths: Sequence[int],
-        losses: Callable[[np.ndarray, int], dict[str, Tensor]],
+        losses: Callable[..., dict[str, Tensor]],
         validate: Callable[[], Figures],
         *,
         inputs: object = None,
         finish: Callable[[Figures], object] = len,
+        network: Any = None,
+        parts: Callable[[np.ndarray, int], list[Any]] | None = None,
+        xla: bool = False,
     ) -> Figures:
         """Fit and publish.
 
@@ -94,20 +106,24 @@ class Run:
             lengths: of the items to learn. `losses` takes a batch's rows in them, and the epoch.
             inputs: whatever else decides the result.
             finish: called with the best epoch's figures, before its weights are saved.
+            network, parts, xla: as in `Task`. With `parts`, `losses` takes one of those instead.
         """
-        config, network, start = self.config, self.network, self.start
+        config, model, start = self.config, self.network, self.start
         generator = np.random.default_rng(config.seed)
         task = Task(
             groups=[
-                (network.encoder.trainable_variables, config.encoder_learning_rate),
-                (network.heads.trainable_variables, config.learning_rate),
+                (model.encoder.trainable_variables, config.encoder_learning_rate),
+                (model.heads.trainable_variables, config.learning_rate),
             ],
             epochs=[
                 [(rows, epoch) for rows in batches(lengths, config.batch_size, generator)]
                 for epoch in range(config.epochs)
             ],
-            losses=lambda batch: losses(*batch),
+            losses=losses if parts else lambda batch: losses(*batch),
             validate=validate,
+            network=network,
+            parts=parts and (lambda batch: parts(*batch)),
+            xla=xla,
         )
         run: dict[str, Any] = config.identity(
             *(self.index.stored.parts, asdict(start.config), start.encoder_key, start.layers_key),
@@ -120,7 +136,7 @@ class Run:
                 ReaderWeights.load(self.init.reader) if self.init and self.init.reader else None
             )
             run |= {"validated": figures}
-            publish_model(self.draft, network, start, self.index, run, reader)
+            publish_model(self.draft, model, start, self.index, run, reader)
         return figures
 
 

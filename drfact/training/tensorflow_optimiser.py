@@ -4,10 +4,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from drfact.backends.keras import Tensor
 from drfact.backends.tensorflow import tf
-from drfact.encoding.transformer import Tensor
 from drfact.storage.files import as_utf8
-from drfact.training.optimiser import Groups, Losses, Optimiser, Recorder
+from drfact.training.optimiser import Groups, Losses, Optimiser, Recorder, mean_of_parts
 
 COMPILE_FROM = 100  # A run of fewer steps has ended before XLA would have compiled it.
 
@@ -15,20 +15,31 @@ _SCALAR = tf.compat.v1.SummaryMetadata(plugin_data={"plugin_name": "scalars"})
 
 
 class TensorFlowOptimiser(Optimiser):
-    """See `Task` for the arguments. With a `network`, one graph serves batches of all sizes."""
+    """See `Task` for the arguments. Without `xla`, one graph serves batches of all sizes."""
 
-    def __init__(self, groups: Groups, steps: int, losses: Losses, network: Any = None) -> None:
+    def __init__(
+        self, groups: Groups, steps: int, losses: Losses, network: Any = None, *, xla: bool = False
+    ) -> None:
         super().__init__(groups, steps)
-        self._losses, self._traced = losses, network is not None
+        self._losses, self._traced, self._xla = losses, network is not None, xla
         self._update = tf.function(self._apply, jit_compile=steps >= COMPILE_FROM, autograph=False)
-        self._graph: Any = None
+        self._whole = tf.function(self._step, jit_compile=True, autograph=False)
+        self._graph: Any = (
+            tf.function(self._gradients, jit_compile=True, autograph=False) if xla else None
+        )
 
-    def step(self, batch: Any) -> tuple[dict[str, Tensor], Tensor]:
+    def step(self, parts: list[Any]) -> tuple[dict[str, Tensor], Tensor]:
+        if self._xla and len(parts) == 1:
+            return self._whole(parts[0])
         if self._traced and self._graph is None:
-            specs = {name: tf.TensorSpec([None] * a.ndim, a.dtype) for name, a in batch.items()}
+            specs = {name: tf.TensorSpec([None] * a.ndim, a.dtype) for name, a in parts[0].items()}
             self._graph = tf.function(self._gradients, [specs], autograph=False)
-        losses, gradients = (self._graph or self._gradients)(batch)
+        losses, gradients = mean_of_parts(self._graph or self._gradients, parts)
         return losses, self._update(gradients)
+
+    def _step(self, batch: Any) -> tuple[dict[str, Tensor], Tensor]:
+        losses, gradients = self._gradients(batch)
+        return losses, self._apply(gradients)
 
     def _gradients(self, batch: Any) -> tuple[dict[str, Tensor], list[Tensor]]:
         weights = [variable.value for variable in self.weights]

@@ -13,7 +13,7 @@ from drfact.encoding.encoder import Encoder
 from drfact.index.codes import Vectors, codes_of
 from drfact.index.index import Index
 from drfact.model.presets import DefaultDriver
-from drfact.model.questions import prepare
+from drfact.layers.questions import prepare
 from drfact.model.saved import SavedModel
 from drfact.model.tensorflow_backend import TensorFlowBackend
 from drfact.training.batching import batches

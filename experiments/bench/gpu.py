@@ -8,7 +8,7 @@ from measure import Setup, seconds
 import drfact
 from drfact.backends.device import GPU_FROM, has_gpu
 from drfact.backends.tensorflow import tf
-from drfact.model.questions import prepare
+from drfact.layers.questions import prepare
 
 HOPS = 3
 

@@ -8,7 +8,7 @@ import numpy as np
 from drfact import Engine
 from drfact.encoding.tokens import pad
 from drfact.evaluation.questions import read_questions
-from drfact.model.questions import prepare
+from drfact.layers.questions import prepare
 from drfact.reader.spans import fixed_tokens, token_pieces
 
 QUESTIONS, HOPS = 8, 3

@@ -1,12 +1,12 @@
-"""Copy the stages' weights of a trained model into the package."""
+"""Copy the heads' weights of a trained model into the package."""
 
 import argparse
-import shutil
 from dataclasses import asdict
 
 from drfact.index.index import Index
 from drfact.model.saved import SavedModel
-from drfact.model.shipped import HEADS, SETTINGS, WEIGHTS_FOLDER
+from drfact.model.shipped import SETTINGS, WEIGHTS_FOLDER
+from drfact.model.weights import write_weights
 from drfact.storage.files import write_json
 
 
@@ -19,11 +19,10 @@ def main() -> None:
     model, folder = SavedModel.open(options.model, index), WEIGHTS_FOLDER / "default"
     settings = {
         "model": asdict(model.config),
-        "width": model.checkpoint.width,
         "encoder_fingerprint": index.space,
     }
     write_json(folder / SETTINGS, settings)
-    shutil.copyfile(model.heads, folder / HEADS)
+    write_weights(folder, model.weights())
 
 
 if __name__ == "__main__":

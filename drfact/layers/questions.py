@@ -3,36 +3,35 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from pathlib import Path
 
 import numpy as np
 
+from drfact.backends.onnx_runtime import Arrays
 from drfact.common.progress import log
 from drfact.encoding.encoder import Encoder
+from drfact.encoding.tokens import encoder_inputs
 from drfact.errors import DrFactError
+from drfact.index.index import Index
+from drfact.layers.features import TERM_FEATURES
 from drfact.text.lines import require_text
 from drfact.text.linker import with_nesting
 from drfact.text.words import BLANK, QUESTION_WORDS, TOKEN
 
-if TYPE_CHECKING:  # The layers take names from here, and must load without FAISS.
-    from drfact.index.index import Index
-
 MAX_QUESTION = 10_000
-TERMS = 32
-CONCEPTS = 64
-TERM_FEATURES = (
-    *("rarity", "content", "asks", "position", "capital", "in_hint", "repeated"),
-    *("before_blank", "two_before_blank", "after_blank", "before_ask", "after_ask", "last"),
-)
+TERMS = 32  # The most distinct words of a question that count.
+CONCEPTS = 64  # Likewise, of its concepts.
 
 
 @dataclass(frozen=True)
 class Prepared:
-    """One question.
+    """One question, as numbers.
 
     Attributes:
+        tokens: what the encoder reads.
         terms: int32 (TERMS,), its `count` distinct words in order, -1 where the corpus lacks one.
         picks: int32 (TERMS,), the token at which each of them begins.
+        features: (TERMS, TERM_FEATURES).
         concepts: int32 (CONCEPTS,), the rarest that it mentions.
         phrases: the same, with -1 for those that it mentions only inside a longer one.
         hidden: facts that must not be retrieved.
@@ -48,31 +47,57 @@ class Prepared:
     hidden: tuple[int, ...] = ()
 
 
-class Asked(NamedTuple):
-    """A batch's terms and concepts, for the compiled loops."""
+def batch_of(questions: Sequence[Prepared], *, padded: bool = False) -> Arrays:
+    """Stack questions into the arrays that the layers read, but for the encoder's outputs.
 
-    terms: np.ndarray
-    concepts: np.ndarray
-    phrases: np.ndarray
-    hidden: np.ndarray
-    features: np.ndarray
+    Args:
+        questions: one or more.
+        padded: give every batch the same shapes, for XLA. Otherwise the axis of terms keeps one
+            place of padding, which is enough to leave every score as it is.
 
-    @classmethod
-    def of(cls, questions: Sequence[Prepared], *, trimmed: bool = False) -> Asked:
-        """`trimmed` keeps one term's padding, which is enough to leave every score as it is."""
-        room = max(len(q.hidden) for q in questions)
-        terms = max(q.count for q in questions) + 1 if trimmed else TERMS
-        rows = [
-            (q.terms[:terms], q.concepts, q.phrases, (*q.hidden, *[-1] * room)[:room])
-            for q in questions
-        ]
-        ids, concepts, phrases, hidden = (np.array(c, np.int32) for c in zip(*rows, strict=True))
-        return cls(
-            ids, concepts, phrases, hidden, np.array([q.features[:terms] for q in questions])
-        )
+    Returns:
+        `terms`, `picks`, `term_features`, `concepts`, `phrases` and `hidden`, as in `Prepared`.
+    """
+    terms = TERMS if padded else max(question.count for question in questions) + 1
+    room = max(1, *(len(question.hidden) for question in questions))
+    return {
+        "terms": np.array([question.terms[:terms] for question in questions]),
+        "picks": np.array([question.picks[:terms] for question in questions]),
+        "term_features": np.array([question.features[:terms] for question in questions]),
+        "concepts": np.array([question.concepts for question in questions]),
+        "phrases": np.array([question.phrases for question in questions]),
+        "hidden": np.array([(*q.hidden, *[-1] * room)[:room] for q in questions], np.int32),
+    }
+
+
+def token_batch(questions: Sequence[Prepared], *, padded: bool = False) -> Arrays:
+    """Do as `batch_of`, and add the encoder's inputs. If `padded`, tokens have few lengths."""
+    tokens = [question.tokens for question in questions]
+    return batch_of(questions, padded=padded) | encoder_inputs(tokens, rounded=padded)
+
+
+def encode_questions(index: str | Path | Index, texts: Sequence[str]) -> Arrays:
+    """Turn questions into the input of the `Query` layer, with the index's own encoder.
+
+    Args:
+        index: a folder that `drfact index` or `build_index` made.
+        texts: the questions.
+
+    Returns:
+        Arrays with a row for each question, such as `vector` (questions, width) and `terms`
+        (questions, 32). `model.fit` and `model.predict` take the dictionary as it is.
+    """
+    index = index if isinstance(index, Index) else Index(index)
+    if isinstance(texts, str) or not len(texts):
+        raise DrFactError(f"Expected a list of one or more questions; found {texts!r}.")
+    encoder = Encoder(index.checkpoint, index.encoder_fingerprint)
+    questions = [prepare(check_question(text), index, encoder) for text in texts]
+    batch = batch_of(questions, padded=True)
+    return batch | encoder.run([question.tokens for question in questions], batch.pop("picks"))
 
 
 def check_question(text: object, where: str = "the question") -> str:
+    """Return a question without outer spaces, or refuse it. `where` names it in the message."""
     if not isinstance(text, str) or not text.strip():
         raise DrFactError(f"{where}: expected some text, found {text!r}.")
     if len(text) > MAX_QUESTION:
@@ -85,6 +110,7 @@ def check_question(text: object, where: str = "the question") -> str:
 
 
 def prepare(text: str, index: Index, encoder: Encoder, hidden: tuple[int, ...] = ()) -> Prepared:
+    """Find a question's tokens, terms and concepts. It may not retrieve the facts `hidden`."""
     mentions = index.mentions
     found = list(TOKEN.finditer(text))
     words = [mentions.lexicon.word(match[0]) for match in found]

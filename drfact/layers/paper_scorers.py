@@ -1,12 +1,14 @@
-"""The stages of the paper preset: the equations of Lin et al. (2021), section 4.
+"""The learned parts of the paper preset: the equations of Lin et al. (2021), section 4.
 
-Each F is scaled to sum to 1. Gradients reach the question's vector and the stages' weights.
+Each F is scaled to sum to 1. Gradients reach the question's vector and the scorers' weights.
 """
 
-from drfact.backends.keras import keras, ops
-from drfact.encoding.transformer import Tensor, dense
-from drfact.model.blocks import Mlp, Tensors, floats, lookup, masked, normalised, pooled
-from drfact.model.config import MAX_HOPS, ModelConfig
+from drfact.backends.keras import Tensor, Tensors, keras, ops
+from drfact.backends.primitives import quotient
+from drfact.encoding.transformer import dense
+from drfact.layers.config import MAX_HOPS, ModelConfig
+from drfact.layers.networks import Mlp
+from drfact.layers.tensors import floats, lookup, masked, normalised, pooled
 
 _TINY = 1e-30
 
@@ -15,20 +17,20 @@ def _inner_products(facts: Tensor, query: Tensor) -> Tensor:
     return ops.squeeze(ops.matmul(facts, ops.expand_dims(query, -1)), -1)
 
 
-class Query(keras.layers.Layer):
-    """The hop weights, alpha, as logarithms: (batch, MAX_HOPS)."""
+class QuestionScorer(keras.layers.Layer):
+    """Computes the weights of the hops, alpha, as logarithms: (batch, MAX_HOPS)."""
 
     def __init__(self, config: ModelConfig, width: int) -> None:
         super().__init__()
         self.hops = dense(width, MAX_HOPS)
         self.built = True
 
-    def call(self, vector: Tensor) -> Tensors:
+    def call(self, vector: Tensor, *_: Tensor) -> Tensors:
         return {"hop_weights": ops.log_softmax(self.hops(vector))}
 
 
-class Start(keras.layers.Layer):
-    """F0, from the rows of D (batch, facts, width)."""
+class FirstFactScorer(keras.layers.Layer):
+    """Computes F0 from the rows of D (batch, facts, width)."""
 
     def __init__(self, config: ModelConfig, width: int) -> None:
         super().__init__()
@@ -39,8 +41,8 @@ class Start(keras.layers.Layer):
         return {"log_weights": normalised(_inner_products(facts, vector) / self.temperature, mask)}
 
 
-class Follow(keras.layers.Layer):
-    """One step, in two stages, with the search for h between them."""
+class FollowerScorer(keras.layers.Layer):
+    """Computes one hop in two parts, `aim` and `call`, with the search for h between them."""
 
     def __init__(self, config: ModelConfig, width: int) -> None:
         super().__init__()
@@ -76,7 +78,7 @@ class Follow(keras.layers.Layer):
         Returns:
             `log_weights` (batch, facts), and `followed`, each fact's share that came by a link.
         """
-        flow = ops.matmul(ops.expand_dims(ops.exp(source_weights), 1), floats(links))
+        flow = ops.matmul(ops.expand_dims(ops.exp(source_weights), 1), links)
         dense_scores = _inner_products(facts, h) / self.temperature
         fresh = ops.exp(normalised(ops.log(ops.squeeze(flow, 1) + _TINY) + dense_scores, reached))
         total = fresh + ops.exp(lookup(source_weights, stays)) * staying + _TINY
@@ -84,12 +86,11 @@ class Follow(keras.layers.Layer):
         return {"log_weights": log_weights, "followed": ops.stop_gradient(fresh / total)}
 
 
-class ReadOut(keras.layers.Layer):
-    """A = the sum over hops of alpha times each concept's heaviest fact."""
+class AnswerScorer(keras.layers.Layer):
+    """Computes A, the sum over hops of alpha times each concept's heaviest fact."""
 
     def __init__(self, config: ModelConfig, width: int) -> None:
         super().__init__()
-        self.hops = config.hops
         self.built = True
 
     def call(
@@ -104,8 +105,8 @@ class ReadOut(keras.layers.Layer):
     ) -> Tensors:
         """Inputs and outputs are as for the default read-out."""
         scores = masked(lookup(log_weights, paths) + lookup(hop_weights, hops), mask)
-        by_hop = ops.stack([concept_mask] * self.hops, axis=-1)
-        places = slots * self.hops + (hops - hops // MAX_HOPS * MAX_HOPS)
+        by_hop = ops.stack([concept_mask] * MAX_HOPS, axis=-1)
+        places = (slots - quotient(hops, MAX_HOPS)) * MAX_HOPS + hops
         weights = ops.exp(scores)
         best = ops.maximum(pooled(ops.segment_max, weights, places, by_hop), 0.0)
         total = ops.sum(best, axis=-1)

@@ -1,17 +1,23 @@
-"""The stages of the default preset.
+"""The learned parts of the default preset.
 
 A chain is scored by how much of the question its facts cover together, and each concept of a
 fact gets its own score. The priors make that work before any training. Gradients reach the
-question's vector and states and the stages' weights, never the index.
+question's vector and states and the scorers' weights, never the index.
 """
 
-from drfact.backends.keras import keras, ops, rows
-from drfact.encoding.transformer import Tensor, dense
-from drfact.model.blocks import Mlp, Scorer, Tensors, floats, lookup, masked, normalised, pooled
-from drfact.model.candidates import FACT_FEATURES, LINK_FEATURES
-from drfact.model.config import MAX_HOPS, ModelConfig
-from drfact.model.pairs import OFFSETS, PAIR_FEATURES
-from drfact.model.questions import TERM_FEATURES
+from drfact.backends.keras import Tensor, Tensors, keras, ops
+from drfact.backends.primitives import rows
+from drfact.encoding.transformer import dense
+from drfact.layers.config import MAX_HOPS, ModelConfig
+from drfact.layers.features import (
+    FACT_FEATURES,
+    LINK_FEATURES,
+    OFFSETS,
+    PAIR_FEATURES,
+    TERM_FEATURES,
+)
+from drfact.layers.networks import FeatureScorer, Mlp
+from drfact.layers.tensors import lookup, masked, normalised, pooled, unit
 
 _START_PRIORS = {"dense": 2.5, "cover": 2.0}
 _FOLLOW_PRIORS = {
@@ -25,8 +31,8 @@ _READ_PRIORS = {
 }
 
 
-class Query(keras.layers.Layer):
-    """What later stages need to know of the question."""
+class QuestionScorer(keras.layers.Layer):
+    """Weighs the terms of the question, and summarises it for the other scorers."""
 
     def __init__(self, config: ModelConfig, width: int) -> None:
         super().__init__()
@@ -44,7 +50,7 @@ class Query(keras.layers.Layer):
         Returns:
             `context` (batch, hidden); `weights` (batch, terms), each term's share of the
             question; `keys` (batch, terms, width), each term's meaning; `offsets` (batch,
-            terms + 1, OFFSETS), the worth of a term's standing near an answer; `answer` (batch,
+            terms + 1, OFFSETS), what a term adds by standing near an answer; `answer` (batch,
             width), the kind of concept wanted; and `hop_weights` (batch, MAX_HOPS), as logarithms.
         """
         rarity, asks, position = (
@@ -66,26 +72,28 @@ class Query(keras.layers.Layer):
         }
 
 
-def unit(x: Tensor) -> Tensor:
-    return x * ops.rsqrt(ops.sum(x * x, axis=-1, keepdims=True) + 1e-12)
+def _compare_with_terms(
+    vectors: Tensor, keys: Tensor, weights: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Compare facts or concepts (batch, items, width) with the meaning of each term.
 
-
-def _kinship(vectors: Tensor, keys: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """For facts or concepts: the cosine with each term, whether it is high, and how few of the
-    question's terms are foreign to them."""
+    Returns:
+        Each item's cosine with each term; whether that is high, from 0 to 1; and the item's
+        breadth (batch, items, 1), which is high if few of the terms are foreign to it.
+    """
     cosine = ops.matmul(vectors, ops.transpose(keys, (0, 2, 1)))
     breadth = 10.0 * ops.matmul(ops.minimum(cosine, 0.2), ops.expand_dims(weights, -1)) - 1.0
     return cosine, ops.sigmoid(12.0 * (cosine - 0.3)), breadth
 
 
-class Start(keras.layers.Layer):
-    """Weigh the first facts."""
+class FirstFactScorer(keras.layers.Layer):
+    """Weighs the first facts, by their likeness to the question and by its words in them."""
 
     def __init__(self, config: ModelConfig, width: int) -> None:
         super().__init__()
         self.soft = ("implied", "confirmed", "breadth") if config.soft_match else ()
         names = ("dense", "cover", *FACT_FEATURES, *self.soft)
-        self.scorer = Scorer(names, _START_PRIORS, config.hidden)
+        self.scorer = FeatureScorer(names, _START_PRIORS, config.hidden)
         self.built = True
 
     def call(
@@ -105,18 +113,18 @@ class Start(keras.layers.Layer):
         `prior` is what titles add to them.
         """
         likeness = ops.matmul(facts, ops.expand_dims(vector, -1))
-        matches, shares = floats(matches), ops.expand_dims(weights, -1)
+        shares = ops.expand_dims(weights, -1)
         columns = [5.0 * (likeness - 0.5), 3.0 * ops.matmul(matches, shares), features]
         if self.soft:
-            _, near, breadth = _kinship(facts, keys, weights)
+            _, near, breadth = _compare_with_terms(facts, keys, weights)
             columns += [4.0 * ops.matmul(near * m, shares) for m in (1.0 - matches, matches)]
             columns.append(breadth)
         features = ops.concatenate(columns, axis=-1)
         return {"log_weights": normalised(self.scorer(features, context) + prior, mask)}
 
 
-class Follow(keras.layers.Layer):
-    """Weigh each source's followers. Each source has its own h."""
+class FollowerScorer(keras.layers.Layer):
+    """Weighs each source's followers. Each source has its own h, the paper's search vector."""
 
     def __init__(self, config: ModelConfig, width: int) -> None:
         super().__init__()
@@ -124,7 +132,7 @@ class Follow(keras.layers.Layer):
         self.translate = Mlp(2 * width, config.hidden, width)
         names = ("cost", "source", "missing", "dense", "redundant", "gain", "overlap", "joint_gain")
         self.columns = (*names, *LINK_FEATURES, *FACT_FEATURES)
-        self.scorer = Scorer(self.columns, _FOLLOW_PRIORS, config.hidden)
+        self.scorer = FeatureScorer(self.columns, _FOLLOW_PRIORS, config.hidden)
         self.scale = width**0.5
         self.built = True
 
@@ -160,8 +168,8 @@ class Follow(keras.layers.Layer):
         both = ops.concatenate([sources, question], axis=-1)
         h = question + self.translate(both * self.scale) / self.scale
         likeness = ops.matmul(facts, ops.stack([h, sources], axis=-1))
-        lacking = weights * (1.0 - floats(covered))
-        cover = ops.matmul(floats(matches), ops.stack([lacking, weights - lacking], axis=-1))
+        lacking = weights * (1.0 - covered)
+        cover = ops.matmul(matches, ops.stack([lacking, weights - lacking], axis=-1))
         ones = ops.expand_dims(mask, -1)
         own = ops.stack([ops.maximum(source_weights, -12.0) / 4, 3.0 * ops.sum(lacking, -1)], -1)
         # A gain counts in full only if the source covers as much. Else any fact could lead to the
@@ -177,18 +185,18 @@ class Follow(keras.layers.Layer):
         return {"log_weights": masked(inherited + step, ops.reshape(mask, flat))}
 
 
-class ReadOut(keras.layers.Layer):
-    """Score each (fact, concept) pair, pool a concept's pairs, and weigh its support as a whole."""
+class AnswerScorer(keras.layers.Layer):
+    """Scores each (fact, concept) pair, pools a concept's pairs, and weighs their support."""
 
     def __init__(self, config: ModelConfig, width: int) -> None:
         super().__init__()
         likeness = ("question_likeness", "answer_likeness")
         names = ("chain", "neighbours", *likeness, *PAIR_FEATURES)
-        self.scorer = Scorer(names, _READ_PRIORS, config.hidden)
+        self.scorer = FeatureScorer(names, _READ_PRIORS, config.hidden)
         pools = ("pooled", "pooled_softly", "pooled_sharply", "rarity", "pairs")
         self.soft = ("nearest_term", "near_terms", "breadth") if config.soft_match else ()
         reviewed = (*pools, *likeness, "cover", "support", "lift", *self.soft)
-        self.reviewer = Scorer(reviewed, {}, config.hidden)
+        self.reviewer = FeatureScorer(reviewed, {}, config.hidden)
         self.built = True
 
     def call(
@@ -242,7 +250,7 @@ class ReadOut(keras.layers.Layer):
         cover = ops.reshape(cover, (ops.shape(cover)[0], -1, 3))
         columns = [ops.stack(pools, axis=-1), concept_features, likeness, cover]
         if self.soft:
-            cosine, near, breadth = _kinship(concepts, keys, weights)
+            cosine, near, breadth = _compare_with_terms(concepts, keys, weights)
             nearest = ops.max(cosine * ops.sign(ops.expand_dims(weights, 1)), -1, keepdims=True)
             near = 4.0 * ops.matmul(near, ops.expand_dims(weights, -1))
             columns += [3.0 * nearest - 1.0, near, breadth]

@@ -1,0 +1,161 @@
+"""List the (fact, concept) pairs of the beams, and describe them for the read-out."""
+
+from drfact.backends.keras import Tensor, Tensors, ops
+from drfact.backends.primitives import (
+    fixed_shapes,
+    pick,
+    quotient,
+    rows,
+    size,
+)
+from drfact.index.model_arrays import ENDS_FACT, HAS_FUNCTION_WORD
+from drfact.layers.describe import Asked, Mention, columns_of
+from drfact.layers.fact_index import FactIndex
+from drfact.layers.features import PAIR_FEATURES
+from drfact.layers.neighbours import words_around
+from drfact.layers.ragged import Entries, KeyTable, running_totals
+from drfact.layers.tensors import count_to, flat, flattened, floats, ints, lookup, mask_of
+
+
+def list_pairs(
+    starts: Tensor, ends: Tensor, order: Tensor, most: tuple[int, int], index: FactIndex
+) -> Tensors:
+    """Take the concepts that the chains offer, best chain first, until there is no room.
+
+    Args:
+        starts: int32 (batch, chains), the first entry of E that each chain offers.
+        ends: int32 (batch, chains), the end of those entries.
+        order: int32 (batch, chains), the chains' places, best first.
+        most: the most pairs, and the most distinct concepts, to take for a question.
+        index: the corpus.
+
+    Returns:
+        `concepts` (batch, concepts), the distinct ones, padded with -1. And for each pair, as
+        (batch, pairs): `entries`, its place in E or -1; `paths`, its chain's place; and `slots`,
+        its concept's place in `concepts`.
+    """
+    batch, chains = ops.shape(order)
+    listed = Entries.between(pick(starts, order), pick(ends, order), index.longest["mentions"])
+    concept, question = index.read("mentions", listed.place), listed.group(chains)
+    beginnings = rows(listed.offsets, count_to(batch) * chains)
+
+    def numbered(mask: Tensor) -> Tensor:
+        """Count the marked entries before each entry, within its question."""
+        before = running_totals(listed.real(mask))
+        return before[:-1] - rows(rows(before, beginnings), question)
+
+    first = KeyTable(concept, question, batch, index.count("concept_rarity")).first_places()
+    slot = rows(numbered(ops.equal(first, count_to(size(first)))), first)
+    pair = numbered(has_slot := slot < most[1])
+    kept, *columns = listed.where(has_slot & (pair < most[0]), question, concept, pair, slot)
+    question, concept, pair, slot = columns
+
+    def laid_out(values: Tensor, places: Tensor, room: Tensor, padding: int) -> Tensor:
+        table = ops.segment_max(values, kept.target(question * room + places), batch * room)
+        return ops.reshape(ops.maximum(table, padding), (batch, room))
+
+    pairs, concepts = _room(pair, most[0]), _room(slot, most[1])
+    return {
+        "entries": laid_out(kept.place, pair, pairs, -1),
+        "paths": laid_out(lookup(order, kept.row), pair, pairs, 0),
+        "slots": laid_out(slot, pair, pairs, 0),
+        "concepts": laid_out(concept, slot, concepts, -1),
+    }
+
+
+def _room(places: Tensor, most: int) -> Tensor:
+    """Give the length of an axis that holds `places`: as short as may be, but at least 1."""
+    return most if fixed_shapes() else ops.max(ops.pad(places, ((0, 1),))) + 1
+
+
+def describe_pairs(question: Tensors, chains: Tensors, pairs: Tensors, index: FactIndex) -> Tensors:
+    """Work out each pair's features, and which of the question's words stand near its mention.
+
+    Args:
+        question: has `terms` and `concepts`.
+        chains: the joined beams.
+        pairs: as `list_pairs` gives them.
+        index: the corpus.
+
+    Returns:
+        `features` (batch, pairs, PAIR_FEATURES), and `neighbours`, int32 (batch, pairs, 12). A
+        neighbour is a place in a flattened table (batch, terms + 1, OFFSETS), whose last term
+        stands for no word.
+    """
+    asked, shape = Asked.of(question, index), ops.shape(pairs["entries"])
+    facts, count = chains["chains"], ops.shape(chains["chains"])[1]
+    entry, path = ops.maximum(flat(pairs["entries"]), 0), flat(flattened(pairs["paths"], count))
+    concept, mention = index.read("mentions", entry), Mention.at(index, entry)
+    owner, last = quotient(path, count), flat(facts[:, :, 0])
+    around = words_around(asked.terms, last, count, path, mention, index)
+    length = lookup(ops.sum(ints(facts >= 0), axis=2), path)
+    starts, ends = index.bounds("mentions", last)
+    flags, span = index.read("mention_flags", entry), mention.end - mention.start
+    features = {
+        "asked": floats(asked.concepts.find(concept, owner) < asked.concepts.missing),
+        "words_asked": around["inside"] / span,
+        "bridge": floats(ops.equal(concept, lookup(chains["bridges"][:, :, 0], path))),
+        "seen_before": _seen_before(facts, path, concept, index),
+        "nested": mention.nested,
+        "subject": mention.is_subject,
+        "rarity": 2.0 * index.read("concept_rarity", concept) - 1.0,
+        "likeness": 2.0 * index.read("mention_likeness", entry),
+        "words": ops.minimum(span - 1.0, 2.0),
+        "crowd": rows(ops.sqrt(floats(ends - starts)) / 2, path),
+        "position": mention.start / ops.maximum(around["length"], 1.0),
+        "ends_fact": floats(flags >= ENDS_FACT),
+        "function_word": floats(
+            flags - quotient(flags, ENDS_FACT) * ENDS_FACT >= HAS_FUNCTION_WORD
+        ),
+        "second_hop": floats(ops.equal(length, 2)),
+        "later_hop": floats(length > 2),
+        "asked_left": ops.minimum(around["before"], 2.0),
+        "asked_right": ops.minimum(around["after"], 2.0),
+    }
+    neighbours = around["neighbours"]
+    return {
+        "features": columns_of(features, PAIR_FEATURES, shape),
+        "neighbours": ops.reshape(ops.transpose(neighbours), (*shape, neighbours.shape[0])),
+    }
+
+
+def _seen_before(chains: Tensor, path: Tensor, concept: Tensor, index: FactIndex) -> Tensor:
+    """Mark the pairs whose concept an earlier fact of their chain mentions."""
+    if chains.shape[2] == 1:
+        return ops.zeros_like(floats(path))
+    earlier = index.entries("mentions", flat(chains[:, :, 1:]))
+    keys, groups = index.read("mentions", earlier.place), earlier.group(chains.shape[2] - 1)
+    table = KeyTable(keys, groups, size(chains[:, :, 0]), index.count("concept_rarity"))
+    return floats(table.find(concept, path) < table.missing)
+
+
+def describe_concepts(chains: Tensors, pairs: Tensors, index: FactIndex) -> Tensors:
+    """Work out how well each concept's chains support it between them.
+
+    Args:
+        chains: the joined beams.
+        pairs: as `list_pairs` gives them.
+        index: the corpus.
+
+    Returns:
+        `concept_features` (batch, concepts, 2), from a concept's rarity and its number of pairs.
+        And `support` (batch, concepts * 3, terms), from the number of its chains that hold each
+        term: whether there is one, its logarithm, and that when scaled by the concept's rarity.
+    """
+    concepts, (batch, count, terms) = pairs["concepts"], ops.shape(chains["covered"])
+    slots = flat(flattened(pairs["slots"], ops.shape(concepts)[1]))
+    present = flat(mask_of(pairs["entries"]))
+    covered = ops.pad(ops.reshape(chains["covered"], (-1, terms)), ((1, 0), (0, 0)))
+    covered = rows(covered, (flat(flattened(pairs["paths"], count)) + 1) * ints(present))
+    times = ops.segment_sum(covered, slots, size(concepts))
+    rarity = index.read("concept_rarity", ops.maximum(flat(concepts), 0))
+    scaled = times * ops.expand_dims(ops.exp(13.0 * (rarity - 0.5)), 1)
+    support = [ops.minimum(times, 1.0), ops.log(times + 1.0), ops.log(scaled + 1.0)]
+    features = {
+        "rarity": 4.0 * rarity - 2.0,
+        "pairs": ops.log(ops.segment_sum(present, slots, size(concepts)) + 1.0),
+    }
+    return {
+        "concept_features": columns_of(features, tuple(features), ops.shape(concepts)),
+        "support": ops.reshape(ops.concatenate(support, axis=1), (batch, -1, terms)),
+    }
