@@ -9,8 +9,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from drfact.model.blocks import lookup, masked, normalised, pooled
-from drfact.layers.config import ModelConfig
+from drfact.layers import ModelConfig, lookup, masked, normalised, pooled
 
 Tensor = Any
 
@@ -50,7 +49,7 @@ class ReadOut(keras.layers.Layer):
         concept_mask: Tensor,
         **_: Tensor,
     ) -> dict[str, Tensor]:
-        asked = features[:, :, 0]  # The first of drfact.model.pairs.PAIR_FEATURES.
+        asked = features[:, :, 0]  # The first of drfact.layers.PAIR_FEATURES.
         parts = normalised(lookup(log_weights, paths) - self.penalty * asked, mask)
         totals = pooled(ops.segment_sum, ops.exp(parts), slots, concept_mask)
         return {"scores": masked(ops.log(totals + 1e-30), concept_mask), "pair_scores": parts}

@@ -9,6 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from drfact.backends.keras import Tensors, keras
+from drfact.backends.onnx_control import ControlFlow
 from drfact.backends.onnx_cut import WEIGHT
 from drfact.backends.onnx_operations import HANDLERS
 from drfact.backends.onnx_runtime import optimised
@@ -49,6 +50,7 @@ def export_open(
         output_names.update({value.name: f"out_{key}" for key, value in results.items()})
         return list(results.values())
 
+    control_flow = ControlFlow()
     traced = tf.function(stateless, autograph=False).get_concrete_function(inputs, values)
     model: onnx.ModelProto = tfonnx.process_tf_graph(
         traced.graph,
@@ -56,8 +58,9 @@ def export_open(
         input_names=list(input_names),
         output_names=list(output_names),
         tensors_to_rename=input_names | output_names,
-        custom_op_handlers=HANDLERS,
+        custom_op_handlers=HANDLERS | control_flow.handlers,
     ).make_model("stage")
+    _replace(model.graph.node, control_flow.completed(model.graph.node))
     for name, weight in weights.items():
         model.graph.initializer.append(
             numpy_helper.from_array(np.array(weight.numpy()), WEIGHT + name)

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 
 
 def _constant(graph: Any, node: Any, label: str, value: np.ndarray) -> str:
@@ -53,8 +53,7 @@ def _segments(reduction: str, graph: Any, node: Any) -> None:
     if graph.get_rank(data) > graph.get_rank(ids):
         shape = _new(graph, "Concat", [shape, _new(graph, "Shape", [data], start=1)], axis=0)
         ids, kind = _as_tuples(graph, node, ids), "ScatterND"
-    fill = numpy_helper.from_array(np.array([empty], dtype))
-    blank = _new(graph, "ConstantOfShape", [shape], value=fill)
+    blank = _new(graph, "Expand", [_constant(graph, node, "empty", np.array(empty, dtype)), shape])
     _become(graph, node, kind, [blank, ids, data], reduction=reduction)
 
 
@@ -69,6 +68,9 @@ def _gather(graph: Any, node: Any) -> None:
     axis, batch_axes = node.inputs[2].get_tensor_value(), node.get_attr_value("batch_dims", 0)
     if graph.get_rank(table) == graph.get_rank(ids) == batch_axes + 1:
         _become(graph, node, "GatherElements", [table, ids], axis=batch_axes)
+    elif batch_axes == 1 and graph.get_shape(ids)[0] == 1:
+        only = _new(graph, "Squeeze", [ids, _constant(graph, node, "first", np.array([0]))])
+        _become(graph, node, "Gather", [table, only], axis=axis)
     elif batch_axes:
         _become(graph, node, "GatherND", [table, _as_tuples(graph, node, ids)], batch_dims=axis)
     else:
@@ -84,6 +86,34 @@ def _top_k(graph: Any, node: Any) -> None:
     graph.copy_shape(places, cast.output[0])
 
 
+def _slice(graph: Any, node: Any) -> None:
+    """As one Gather, if it only takes one place along one axis, as `x[:, 0]` does."""
+    from tf2onnx.onnx_opset.tensor import StridedSlice
+
+    kinds = ("shrink_axis", "begin", "end", "new_axis", "ellipsis")
+    taken, *masks = (node.get_attr_value(f"{kind}_mask", 0) for kind in kinds)
+    if taken.bit_count() == 1 and all(given.is_const() for given in node.inputs[1:]):
+        begin, _, strides = (given.get_tensor_value() for given in node.inputs[1:])
+        axis, others = taken.bit_length() - 1, 2 ** len(begin) - 1 - taken
+        if masks == [others, others, 0, 0] and set(strides) == {1}:
+            place = _constant(graph, node, "place", np.array(begin[axis]))
+            return _become(graph, node, "Gather", [node.input[0], place], axis=axis)
+    return StridedSlice.version_13(graph, node)
+
+
+def _true_places(graph: Any, node: Any) -> None:
+    """With Compress for a vector, which is twice as quick as NonZero."""
+    from tf2onnx.onnx_opset.controlflow import Where
+
+    (mask,) = node.input
+    if graph.get_rank(mask) != 1:
+        return Where.version_9(graph, node)
+    zero, one = (_constant(graph, node, str(number), np.array(number)) for number in (0, 1))
+    places = _new(graph, "Range", [zero, _new(graph, "Size", [mask]), one])
+    column = _constant(graph, node, "column", np.array([1]))
+    return _become(graph, node, "Unsqueeze", [_new(graph, "Compress", [places, mask]), column])
+
+
 def _not_equal(graph: Any, node: Any) -> None:
     _become(graph, node, "Not", [_new(graph, "Equal", list(node.input))])
 
@@ -97,6 +127,8 @@ _HANDLERS = {name: partial(_same, kind) for name, kind in _RENAMED.items()} | {
     "Square": _square,
     "NotEqual": _not_equal,
     "GatherV2": _gather,
+    "StridedSlice": _slice,
+    "Where": _true_places,
     "TopKV2": _top_k,
     "UnsortedSegmentSum": partial(_segments, "add"),
     "UnsortedSegmentMax": partial(_segments, "max"),

@@ -157,7 +157,7 @@ def optimised(model: Any, *, fusing: bool = True) -> Any:
             levels.ORT_ENABLE_EXTENDED if fusing else levels.ORT_ENABLE_BASIC
         )
         options.optimized_model_filepath = path = str(Path(folder) / "optimised.onnx")
-        disabled = [] if fusing else ["MatMulAddFusion"]
+        disabled = ["MatMulAddFusion"]  # It hides products, and reuses names inside branches.
         ort.InferenceSession(model.SerializeToString(), options, disabled_optimizers=disabled)
         return onnx.load(path)
 

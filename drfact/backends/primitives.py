@@ -4,6 +4,7 @@
 arise here, and an exported graph would pay for those on every question.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -46,17 +47,20 @@ def matmul(left: Tensor, right: Tensor) -> Tensor:
 
 def quotient(x: Tensor, divisor: Tensor) -> Tensor:
     """Return `x // divisor`. Only under `fixed_shapes` may `x` be negative."""
-    return x // divisor if fixed_shapes() else tf.truncatediv(x, divisor)
+    return x // divisor if fixed_shapes() or isinstance(x, int) else tf.truncatediv(x, divisor)
 
 
 def size(x: Tensor) -> Tensor:
-    """Count the numbers in `x`. Under `fixed_shapes` the count is a Python integer."""
-    return int(np.prod(x.shape)) if fixed_shapes() else tf.size(x)
+    """Count the numbers in `x`. The count is a Python integer if the shape is known."""
+    return tf.size(x) if None in tuple(x.shape) else math.prod(x.shape)
 
 
 def shaped_like(x: Tensor, other: Tensor) -> Tensor:
     """Reshape `x` to the shape of `other`."""
-    return tf.reshape(x, tf.shape(other)) if ON_TENSORFLOW else x.reshape(other.shape)
+    sizes = tuple(other.shape)
+    if sizes.count(None) > 1:
+        return tf.reshape(x, tf.shape(other))
+    return ops.reshape(x, [-1 if own is None else own for own in sizes])
 
 
 def true_places(mask: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ A ragged table `x` is two arrays: its values `x`, and `x_splits`, where each fac
 | `fact_vectors`, `concept_vectors` | rows x width | D and the concepts' vectors, as int8 |
 | `links` | ragged | S |
 | `mentions` | ragged | E |
-| `mention_spans`, `mention_likeness`, `mention_flags` | entries of E | what is known of each |
+| `mention_spans`, `mention_likeness`, `mention_kinds` | entries of E | what is known of each |
 | `words` | ragged | each fact's words |
 | `word_rarity`, `concept_rarity`, `concept_named` | words, concepts | their statistics |
 | `postings`, `posting_weights` | ragged, by word | BM25 |
@@ -25,20 +25,23 @@ from drfact.compute.compiled import compiled
 from drfact.errors import DrFactError
 from drfact.index.arrays import Ragged, splits_of
 from drfact.index.codes import Vectors, codes_of
-from drfact.index.mentions import END, START, rarity
+from drfact.index.mentions import END, NESTED, START, SUBJECT, rarity
 
 if TYPE_CHECKING:
     from drfact.index.index import Index
 
 Arrays = dict[str, np.ndarray]
 
-HAS_FUNCTION_WORD, ENDS_FACT = 1, 2  # The bits of `mention_flags`.
+# A number of `mention_kinds` counts through the cases of these traits, the last one fastest:
+# whether no content word follows the mention, whether it has a function word, whether it has
+# several words, whether it lies inside a longer one, and its `SUBJECT`.
+TRAITS = {"ends_fact": 2, "function_word": 2, "several_words": 2, "nested": 2, "role": 3}
 
 
 def arrays_of(index: Index) -> Arrays:
     """Name the index's arrays, with S as it is stored and no filter."""
     e, bm25 = index.mentions, index.bm25
-    mass, flags = _describe(e.tokens, e.concepts.row_splits, e.spans, bm25.rarity)
+    mass, kinds = _describe(e.tokens, e.concepts.row_splits, e.spans, bm25.rarity)
     arrays = {
         "fact_vectors": index.vectors.codes,
         "concept_vectors": index.concept_vectors.codes,
@@ -49,7 +52,7 @@ def arrays_of(index: Index) -> Arrays:
         "posting_weights": bm25.weights,
         "mention_spans": e.spans,
         "mention_likeness": index.likeness,
-        "mention_flags": flags,
+        "mention_kinds": kinds,
         "word_rarity": bm25.rarity,
         "concept_rarity": e.rarity,
         "concept_named": e.named.astype(np.float32),
@@ -96,7 +99,7 @@ def arrays_from_plain(vectors: Any, links: Any, mentions: Any, concept_vectors: 
         "posting_weights": np.zeros(0, np.float32),
         "mention_spans": np.tile(np.array([0, 1, 0, 0], np.int16), (len(e.values), 1)),
         "mention_likeness": np.einsum("nd,nd->n", facts[e.row_ids], Vectors(given)[e.values]),
-        "mention_flags": np.zeros(len(e.values), np.int8),
+        "mention_kinds": np.zeros(len(e.values), np.int8),
         "word_rarity": np.zeros(0, np.float32),
         "concept_rarity": rarity(np.bincount(e.values, minlength=len(given)), count),
         "concept_named": np.zeros(len(given), np.float32),
@@ -147,9 +150,9 @@ def _never_empty(array: np.ndarray) -> np.ndarray:
 def _describe(
     words: Ragged, splits: np.ndarray, spans: np.ndarray, word_rarity: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Work out `fact_mass` and `mention_flags`, which depend on no question."""
+    """Work out `fact_mass` and `mention_kinds`, which depend on no question."""
     values, starts = words
-    mass, flags = np.zeros(len(splits) - 1, np.float32), np.zeros(len(spans), np.int8)
+    mass, kinds = np.zeros(len(splits) - 1, np.float32), np.zeros(len(spans), np.int8)
     for fact in range(len(mass)):
         first, total, last_content = starts[fact], 0.0, -1
         for at in range(first, starts[fact + 1]):
@@ -160,5 +163,7 @@ def _describe(
             end, function_word = first + spans[entry, END], False
             for at in range(first + spans[entry, START], end):
                 function_word |= word_rarity[values[at]] == 0
-            flags[entry] = HAS_FUNCTION_WORD * function_word + ENDS_FACT * (last_content < end)
-    return mass, flags
+            kind = 2 * (last_content < end) + function_word
+            kind = 2 * kind + (spans[entry, END] - spans[entry, START] > 1)
+            kinds[entry] = 3 * (2 * kind + spans[entry, NESTED]) + spans[entry, SUBJECT]
+    return mass, kinds

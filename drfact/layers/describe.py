@@ -10,62 +10,85 @@ from typing import NamedTuple
 import numpy as np
 
 from drfact.backends.keras import Tensor, Tensors, ops
-from drfact.backends.primitives import rows, shaped_like, size
+from drfact.backends.primitives import matmul, quotient, rows, shaped_like, size
 from drfact.index.links import NESTED_STRENGTH, SUBJECT_STRENGTH
-from drfact.index.mentions import END, NESTED, START, SUBJECT, TITLE
+from drfact.index.mentions import TITLE
+from drfact.index.model_arrays import TRAITS
 from drfact.layers.fact_index import FactIndex
 from drfact.layers.features import FACT_FEATURES, LINK_FEATURES
-from drfact.layers.ragged import KeyTable
-from drfact.layers.tensors import count_to, flat, floats, ints, lookup, repeated, without
+from drfact.layers.questions import TERMS
+from drfact.layers.ragged import KeyTable, RowKeyTable, shifted
+from drfact.layers.tensors import count_to, flat, floats, ints, repeated, reshaped, without
 
 TITLE_BONUS, NAME_BONUS = 6.0, 4.0  # Added to a log-weight, times the concept's rarity.
 
-_FAR = 2**31 - 1  # Beyond every place in a table.
-_MIXERS = np.random.default_rng(0).integers(2**31, size=34, dtype=np.int32) | 1
+_TEXT_HASH, _BRIDGE_HASH = 0x61C88647, 0x2545F491
+# Small enough for float32 to add them all exactly.
+_TERM_HASHES = np.random.default_rng(0).integers(2**19, size=(TERMS, 1)).astype(np.float32)
+
+
+def _traits_by_kind() -> dict[str, np.ndarray]:
+    """Tabulate, for each of the index's `mention_kinds`, what the features need to know."""
+    cases = np.indices(tuple(TRAITS.values())).reshape(len(TRAITS), -1)
+    traits = dict(zip(TRAITS, cases, strict=True))
+    role, nested = traits["role"], traits["nested"]
+    traits |= {
+        "subject": role > 0,
+        "title_bonus": TITLE_BONUS * (role == TITLE),
+        "name_bonus": NAME_BONUS * (1 - nested),
+        "strength": SUBJECT_STRENGTH * role - NESTED_STRENGTH * nested,
+        "leads_on": (1 - nested) * (role != TITLE),  # It may earn a follower a bonus.
+    }
+    return {name: values.astype(np.float32) for name, values in traits.items()}
+
+
+_BY_KIND = _traits_by_kind()
+
+
+class Mention:
+    """Some entries of E. `mention[trait]` is float32 (entries,)."""
+
+    def __init__(self, index: FactIndex, places: Tensor) -> None:
+        self._index, self._kinds = index, index.read("mention_kinds", places)
+
+    def __getitem__(self, trait: str) -> Tensor:
+        return rows(_BY_KIND[trait], self._kinds)
+
+    def bonus(self, concepts: Tensor, rarity: Tensor) -> Tensor:
+        """Compute what each earns as a title, or else as a whole proper name."""
+        as_name = self["name_bonus"] * self._index.read("concept_named", concepts)
+        return rarity * ops.maximum(self["title_bonus"], as_name)
 
 
 class Asked(NamedTuple):
-    """Tables that find an id among the terms, or among the concepts, of each question."""
+    """Tables that find an id among the terms, or among the concepts, of each question.
+
+    Attributes:
+        width: the length of the axis of terms.
+        is_phrase: for each key of `concepts`, 1 if it stands outside any longer one.
+    """
 
     terms: KeyTable
     concepts: KeyTable
+    width: Tensor
+    is_phrase: Tensor
 
     @classmethod
     def of(cls, question: Tensors, index: FactIndex) -> Asked:
+        """Make them from a batch's `terms`, `concepts` and `phrases`."""
         return cls(
             KeyTable.of_rows(question["terms"], index.count("word_rarity")),
             KeyTable.of_rows(question["concepts"], index.count("concept_rarity")),
+            ops.shape(question["terms"])[1],
+            flat(floats(question["phrases"] >= 0)),
         )
 
 
-class Mention(NamedTuple):
-    """What the index knows of some entries of E. Each is float32 (entries,)."""
-
-    start: Tensor
-    end: Tensor
-    nested: Tensor
-    role: Tensor  # 0, or 1 for the fact's subject, or `TITLE`.
-
-    @classmethod
-    def at(cls, index: FactIndex, places: Tensor) -> Mention:
-        columns = ops.transpose(floats(rows(index.table("mention_spans"), places)))
-        return cls(*(columns[column] for column in (START, END, NESTED, SUBJECT)))
-
-    @property
-    def is_subject(self) -> Tensor:
-        return ops.minimum(self.role, 1.0)
-
-    def bonus(self, index: FactIndex, concepts: Tensor, rarity: Tensor) -> Tensor:
-        """Compute what the mention earns as a title, or else as a whole proper name."""
-        as_name = NAME_BONUS * index.read("concept_named", concepts) * (1.0 - self.nested)
-        return rarity * ops.maximum(TITLE_BONUS * floats(self.role == TITLE), as_name)
-
-
-def describe_facts(question: Tensors, ids: Tensor, index: FactIndex) -> Tensors:
+def describe_facts(asked: Asked, ids: Tensor, index: FactIndex) -> Tensors:
     """Compare facts with their questions.
 
     Args:
-        question: has `terms`, `concepts` and `phrases`.
+        asked: the questions.
         ids: int32 (batch, facts).
         index: the corpus.
 
@@ -74,53 +97,50 @@ def describe_facts(question: Tensors, ids: Tensor, index: FactIndex) -> Tensors:
         (batch, facts, FACT_FEATURES); and `prior` (batch, facts), the bonus for a title or a name
         that is a phrase of the question.
     """
-    asked, (batch, facts), terms = (
-        Asked.of(question, index),
-        ops.shape(ids),
-        ops.shape(question["terms"])[1],
-    )
-    words = index.entries("words", flat(ids))
+    (batch, facts), listed = ops.shape(ids), flat(ids)
+    words = index.entries("words", listed)
     word = index.read("words", words.place)
-    found = asked.terms.find(word, words.group(facts))
-    words, word, found = words.where(found < asked.terms.missing, word, found)
-    cells = (words.row - words.group(facts)) * terms + found
-    matches = ops.segment_sum(ops.ones_like(floats(found)), words.target(cells), size(ids) * terms)
-    in_order = ops.equal(_step(words.place), 1) & ops.equal(_step(found), 1)
-    word_pairs = words.sum(floats(in_order & ops.equal(_step(words.row), 0)))
-    mass = index.read("fact_mass", ops.maximum(flat(ids), 0))
+    term = asked.terms.find(word, words.group(facts))
+    # It rises by 1 from one word to the next only where a fact has two terms in their order.
+    position = term + words.row * (2 * TERMS)
+    rise = position - ops.pad(position, ((1, 0),), constant_values=-2)[:-1]
+    words, word, term, rise = words.where(term < asked.terms.count, word, term, rise)
+    cells = words.target(shifted(words.row, words.group(facts), -1) * asked.width + term)
+    matches = ops.segment_sum(floats(term >= 0), cells, size(ids) * asked.width)
+    mass = index.read("fact_mass", ops.maximum(listed, 0))
 
-    mentions = index.entries("mentions", flat(ids))
+    mentions = index.entries("mentions", listed)
     concept = index.read("mentions", mentions.place)
-    found = asked.concepts.find(concept, mentions.group(facts))
-    mentions, concept, found = mentions.where(found < asked.concepts.missing, concept, found)
-    mention, rarity = Mention.at(index, mentions.place), index.read("concept_rarity", concept)
-    is_phrase = lookup(floats(question["phrases"] >= 0), found)
+    key = asked.concepts.find(concept, mentions.group(facts))
+    mentions, concept, key = mentions.where(key < asked.concepts.count, concept, key)
+    mention, rarity = Mention(index, mentions.place), index.read("concept_rarity", concept)
+    bonus = mention.bonus(concept, rarity) * rows(asked.is_phrase, key)
 
     features = {
         "length": ops.sqrt(mass) / 2,
         "concepts": ops.sqrt(floats(mentions.lengths)) / 2,
         "explained": words.sum(index.read("word_rarity", word)) / (mass + 1e-6),
-        "subject_asked": mentions.max(rarity * mention.is_subject),
-        "phrase_asked": mentions.max(rarity * floats(mention.end - mention.start > 1)),
-        "word_pairs": ops.minimum(word_pairs, 4.0) / 2,
+        "subject_asked": mentions.max(rarity * mention["subject"]),
+        "phrase_asked": mentions.max(rarity * mention["several_words"]),
+        "word_pairs": ops.minimum(words.sum(floats(ops.equal(rise, 1))), 4.0) / 2,
     }
     return {
-        "matches": ops.reshape(ops.minimum(matches, 1.0), (batch, facts, terms)),
+        "matches": reshaped(ops.minimum(matches, 1.0), (batch, facts, asked.width)),
         "features": columns_of(features, FACT_FEATURES, (batch, facts)),
-        "prior": shaped_like(mentions.max(mention.bonus(index, concept, rarity) * is_phrase), ids),
+        "prior": shaped_like(mentions.max(bonus), ids),
     }
 
 
-def describe_links(question: Tensors, sources: Tensor, ids: Tensor, index: FactIndex) -> Tensors:
+def describe_links(asked: Asked, sources: Tensor, ids: Tensor, index: FactIndex) -> Tensors:
     """Find the bridge from each source to each of its followers.
 
     The bridge is the strongest concept that the two share. A concept of the question counts as
     weaker than any other, and a hub as weaker still.
 
     Args:
-        question: has `concepts`.
+        asked: the questions.
         sources: int32 (batch, sources).
-        ids: int32 (batch, sources, followers).
+        ids: int32 (batch, sources * followers).
         index: the corpus.
 
     Returns:
@@ -128,54 +148,51 @@ def describe_links(question: Tensors, sources: Tensor, ids: Tensor, index: FactI
         LINK_FEATURES as a further axis; and `prior`, the bonus for a title or a name that the
         source brings up.
     """
-    (batch, source_count, followers), bound = ops.shape(ids), index.count("concept_rarity")
-    asked = KeyTable.of_rows(question["concepts"], bound)
+    shape, per_question = ops.shape(sources), ops.shape(ids)[1]
     own = index.entries("mentions", flat(sources))
-    offered = KeyTable(index.read("mentions", own.place), own.row, size(sources), bound)
+    keys, bound = index.read("mentions", own.place), index.count("concept_rarity")
+    offered = RowKeyTable(keys, own.row, shape, bound)
 
     shared = index.entries("mentions", flat(ids))
     concept = index.read("mentions", shared.place)
-    found = offered.find(concept, shared.group(followers))
-    shared, concept, found = shared.where(found < offered.missing, concept, found)
-    is_asked = floats(asked.find(concept, shared.group(source_count * followers)) < asked.missing)
-    origin, rarity = rows(own.place, found), index.read("concept_rarity", concept)
-    here, there = Mention.at(index, shared.place), Mention.at(index, origin)
-    strength = SUBJECT_STRENGTH * here.role - NESTED_STRENGTH * (here.nested + there.nested)
-    strength += rarity - is_asked - 3.0 * floats(concept < ints(index.table("hubs")))
-    leads_on = (1.0 - there.nested) * floats(there.role != TITLE) * (1.0 - is_asked)
-    prior = shared.max(here.bonus(index, concept, rarity) * leads_on)
+    key = offered.find(concept, shared.group(quotient(per_question, shape[1])))
+    shared, concept, key = shared.where(key < offered.count, concept, key)
+    is_asked = asked.concepts.find(concept, shared.group(per_question)) < asked.concepts.count
+    is_asked, origin = floats(is_asked), rows(own.place, key)
+    here, there = Mention(index, shared.place), Mention(index, origin)
+    rarity, is_hub = index.read("concept_rarity", concept), concept < ints(index.table("hubs"))
+    strength = here["strength"] - NESTED_STRENGTH * there["nested"]
+    strength += rarity - is_asked - 3.0 * floats(is_hub)
+    prior = shared.max(here.bonus(concept, rarity) * there["leads_on"] * (1.0 - is_asked))
 
     is_best = ops.equal(strength, rows(shared.max(strength, -9.0), shared.row))
-    best = ops.where(is_best, count_to(size(concept)), _FAR)
-    best = ops.segment_min(best, shared.row, size(ids))
-    linked = best < _FAR
-
-    def of_bridge(values: Tensor, otherwise: float = 0) -> Tensor:
-        padded = ops.pad(values, ((0, 1),), constant_values=otherwise)
-        return rows(padded, ops.minimum(best, size(concept)))
-
+    count = size(concept)
+    best = ops.segment_min(ops.where(is_best, count_to(count), count), shared.row, size(ids))
+    best = ops.minimum(best, count)  # Which is the row of zeros below, if nothing is shared.
     features = {
-        "bridge_rarity": of_bridge(rarity),
-        "bridge_asked": of_bridge(is_asked),
-        "shared": ops.sqrt(shared.sum(ops.ones_like(rarity))) - floats(linked),
+        "bridge_rarity": rarity,
+        "bridge_asked": is_asked,
+        "shared": rows(ops.sqrt(shared.sum(floats(key >= 0))) - 1.0, shared.row),
     }
     for side, mention, place in (("bridge", here, shared.place), ("source", there, origin)):
-        features[f"{side}_subject"] = of_bridge(mention.is_subject)
-        features[f"{side}_nested"] = of_bridge(mention.nested)
-        features[f"{side}_likeness"] = of_bridge(index.read("mention_likeness", place))
+        features[f"{side}_subject"] = mention["subject"]
+        features[f"{side}_nested"] = mention["nested"]
+        features[f"{side}_likeness"] = index.read("mention_likeness", place)
+    table = ops.pad(columns_of(features, LINK_FEATURES, (-1,)), ((0, 1), (0, 0)))
+    best = shaped_like(best, ids)
     return {
-        "bridges": shaped_like(of_bridge(concept, -1), ids),
-        "features": columns_of(features, LINK_FEATURES, (batch, source_count, followers)),
+        "bridges": rows(ops.pad(concept, ((0, 1),), constant_values=-1), best),
+        "features": rows(table, best),
         "prior": shaped_like(prior, ids),
     }
 
 
-def mention_any(question: Tensors, ids: Tensor, index: FactIndex) -> Tensor:
+def mention_any(asked: Asked, ids: Tensor, index: FactIndex) -> Tensor:
     """Mark the facts `ids` (batch, facts) that mention a concept of their question."""
-    asked = KeyTable.of_rows(question["concepts"], index.count("concept_rarity"))
     mentions = index.entries("mentions", flat(ids))
-    found = asked.find(index.read("mentions", mentions.place), mentions.group(ops.shape(ids)[1]))
-    return shaped_like(mentions.max(ints(found < asked.missing)), ids) > 0
+    concept = index.read("mentions", mentions.place)
+    key = asked.concepts.find(concept, mentions.group(ops.shape(ids)[1]))
+    return shaped_like(mentions.sum(ints(key < asked.concepts.count)), ids) > 0
 
 
 def without_copies(ids: Tensor, matches: Tensor, bridges: Tensor, index: FactIndex) -> Tensor:
@@ -190,19 +207,13 @@ def without_copies(ids: Tensor, matches: Tensor, bridges: Tensor, index: FactInd
         bridges: int32 (rows, facts), or a number if there are none.
         index: the corpus.
     """
-    texts = without(index.read("originals", ops.maximum(ids, 0)), ids < 0)
-    mixers = ops.convert_to_tensor(_MIXERS[2:])[: ops.shape(matches)[2]]
-    terms = ops.sum(ints(matches) * mixers, axis=2)
-    hashes = texts * int(_MIXERS[0]) + bridges * int(_MIXERS[1]) + terms
+    texts = ops.minimum(index.read("originals", ops.maximum(ids, 0)), ids)
+    values = ops.convert_to_tensor(_TERM_HASHES)[: ops.shape(matches)[2]]
+    hashes = texts * _TEXT_HASH + bridges * _BRIDGE_HASH + ints(matmul(matches, values)[:, :, 0])
     return without(ids, repeated(hashes) & (texts >= 0))
 
 
 def columns_of(features: Tensors, names: tuple[str, ...], shape: tuple[Tensor, ...]) -> Tensor:
     """Put vectors side by side in the order of `names`, as a tensor of `(*shape, len(names))`."""
     stacked = ops.reshape(ops.concatenate([features[name] for name in names]), (len(names), -1))
-    return ops.reshape(ops.transpose(stacked), (*shape, len(names)))
-
-
-def _step(values: Tensor) -> Tensor:
-    """Subtract from each value the one before it, and -9 from the first."""
-    return values - ops.pad(values, ((1, 0),), constant_values=-9)[:-1]
+    return reshaped(ops.transpose(stacked), (*shape, len(names)))

@@ -1,12 +1,13 @@
 """The layer that takes one hop."""
 
+from functools import partial
 from typing import Any, ClassVar
 
 from drfact.backends.keras import Tensor, Tensors, keras, ops
 from drfact.backends.primitives import fixed_shapes, pick, quotient, rows, shaped_like
 from drfact.layers import default_scorers, paper_scorers
 from drfact.layers.beams import extended
-from drfact.layers.describe import describe_facts, describe_links, without_copies
+from drfact.layers.describe import Asked, describe_facts, describe_links, without_copies
 from drfact.layers.fact_index import FactIndex
 from drfact.layers.searching_hop import searching_hop, staying_facts
 from drfact.layers.step import Step
@@ -19,6 +20,7 @@ from drfact.layers.tensors import (
     flat,
     ints,
     mask_of,
+    reshaped,
     without,
 )
 
@@ -71,14 +73,11 @@ class FactFollow(Step):
         names = ("chains", "log_weights", "covered")
         sources = {name: pick(beam[name], places) for name in names}
         ids = self._list_followers(sources["chains"], question["hidden"], index)
+        weigh = partial(self._weigh, question, Asked.of(question, index), sources, ids, index)
         if fixed_shapes() or training:
-            links = self._weigh(question, sources, ids, index)
+            links = weigh()
         else:  # A question that has stopped need not pay for the hop.
-            links = ops.cond(
-                ops.max(ids) >= 0,
-                lambda: self._weigh(question, sources, ids, index),
-                lambda: _no_links(ids, sources["covered"]),
-            )
+            links = ops.cond(ops.max(ids) >= 0, weigh, lambda: _no_links(ids, sources["covered"]))
 
         # Self-following: the heavy sources compete with the followers, as their own parents.
         staying = staying_facts(sources["chains"][:, :, 0], sources["log_weights"], settings)
@@ -109,26 +108,29 @@ class FactFollow(Step):
         Returns:
             int32 (batch, sources, followers).
         """
-        (_, sources, length), room = chains.shape, self.settings.followers
+        (batch, sources, length), room = ops.shape(chains), self.settings.followers
         values, starts, ends = index.followers(flat(chains[:, :, 0]))
         steps = count_to(room + length + ops.shape(hidden)[1])  # Enough, whatever is barred.
         places = ops.expand_dims(starts, 1) + ops.cast(steps, starts.dtype)
         exists = places < ops.expand_dims(ends, 1)
         ids = ints(rows(values, places * ops.cast(exists, places.dtype)))
-        is_hidden = among(ops.reshape(ids, (ops.shape(hidden)[0], -1)), hidden)
+        is_hidden = among(ops.reshape(ids, (batch, -1)), hidden)
         barred = among(ids, ops.reshape(chains, (-1, length))) | shaped_like(is_hidden, ids)
-        return ops.reshape(first_present(without(ids, barred | ~exists), room), (-1, sources, room))
+        return reshaped(first_present(without(ids, barred | ~exists), room), (batch, sources, room))
 
-    def _weigh(self, question: Tensors, sources: Tensors, ids: Tensor, index: FactIndex) -> Tensors:
+    def _weigh(
+        self, question: Tensors, asked: Asked, sources: Tensors, ids: Tensor, index: FactIndex
+    ) -> Tensors:
         """Score the followers `ids`. Each result has one axis for all of a question's followers."""
-        (_, source_count, room), facts = ids.shape, sources["chains"][:, :, 0]
-        by_question, terms = (-1, source_count * room), ops.shape(question["terms"])[1]
-        own = describe_facts(question, ops.reshape(ids, by_question), index)
-        links = describe_links(question, facts, ids, index)
-        by_source = ops.reshape(own["matches"], (-1, room, terms))
-        ids, bridges = (ops.reshape(x, (-1, room)) for x in (ids, links["bridges"]))
-        ids = ops.reshape(without_copies(ids, by_source, bridges, index), (-1, source_count, room))
-        features = ops.reshape(own["features"], (-1, source_count, room, own["features"].shape[2]))
+        (batch, source_count, room), facts = ops.shape(ids), sources["chains"][:, :, 0]
+        by_question, by_source = (batch, source_count * room), (batch * source_count, room)
+        nested = batch, source_count, room
+        own = describe_facts(asked, listed := reshaped(ids, by_question), index)
+        links = describe_links(asked, facts, listed, index)
+        matches = reshaped(own["matches"], (*by_source, asked.width))
+        ids, bridges = (reshaped(x, by_source) for x in (ids, links["bridges"]))
+        ids = reshaped(without_copies(ids, matches, bridges, index), nested)
+        features = ops.concatenate([links["features"], own["features"]], axis=2)
         fade = BONUS_FADE ** (sources["chains"].shape[2] - 1)
         prior = links["prior"] * (self.settings.names * fade)
         log_weights = self.scorer.call(
@@ -137,14 +139,18 @@ class FactFollow(Step):
             source_weights=sources["log_weights"],
             covered=sources["covered"],
             facts=index.vectors(ids),
-            matches=ops.reshape(by_source, (-1, source_count, room, terms)),
-            features=ops.concatenate([links["features"], features], axis=3),
-            prior=prior,
+            matches=reshaped(matches, (*nested, asked.width)),
+            features=reshaped(features, (*nested, features.shape[2])),
+            prior=reshaped(prior, nested),
             mask=mask_of(ids),
         )["log_weights"]
-        found = {"ids": ids, "bridges": bridges, "prior": prior, "log_weights": log_weights}
-        found = {name: ops.reshape(x, by_question) for name, x in found.items()}
-        return found | {"matches": own["matches"]}
+        return {
+            "ids": reshaped(ids, by_question),
+            "bridges": links["bridges"],
+            "prior": prior,
+            "log_weights": reshaped(log_weights, by_question),
+            "matches": own["matches"],
+        }
 
 
 def _no_links(ids: Tensor, covered: Tensor) -> Tensors:

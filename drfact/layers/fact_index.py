@@ -15,7 +15,7 @@ from drfact.index.index import Index
 from drfact.index.model_arrays import arrays_from_plain, longest_rows
 from drfact.layers.exact_search import best_facts, best_rows, bm25_scores, inner_products
 from drfact.layers.ragged import Entries
-from drfact.layers.tensors import floats, ints, mask_of
+from drfact.layers.tensors import floats, ints
 
 
 @keras.saving.register_keras_serializable("drfact")
@@ -137,10 +137,11 @@ class FactIndex(keras.layers.Layer):
         return tf.RaggedTensor.from_row_splits(values, row_splits, validate=False)
 
     def vectors(self, ids: Tensor, table: str = "fact_vectors") -> Tensor:
-        """Return rows of D, or of another table of vectors, as float32. Row -1 is zeros."""
+        """Return rows of D, or of another table of vectors, as float32. Padding gets row 0."""
         codes = floats(rows(self.table(table), ops.maximum(ids, 0)))
-        lengths = ops.sqrt(ops.sum(codes * codes, axis=-1))
-        return codes * ops.expand_dims(mask_of(ids) / lengths, -1)
+        scale = np.full(codes.shape[-1], codes.shape[-1] ** -0.5, np.float32)
+        # In the form that ONNX Runtime fuses into one operation.
+        return codes / ops.sqrt(ops.mean(ops.square(codes), axis=-1, keepdims=True) + 1e-9) * scale
 
     def bounds(self, name: str, ids: Tensor) -> tuple[Tensor, Tensor]:
         """Find where the rows `ids` of a ragged table start and end. Row -1 is empty."""

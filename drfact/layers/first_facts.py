@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from drfact.backends.keras import Tensors, keras, ops
 from drfact.layers import default_scorers, paper_scorers
 from drfact.layers.beams import first_beam
-from drfact.layers.describe import describe_facts, mention_any, without_copies
+from drfact.layers.describe import Asked, describe_facts, mention_any, without_copies
 from drfact.layers.fact_index import FactIndex
 from drfact.layers.step import Step
 from drfact.layers.tensors import count_to, distinct, mask_of, without
@@ -39,10 +39,10 @@ class FirstFacts(Step):
     }
 
     def call(self, question: Tensors, *, index: FactIndex) -> Tensors:
-        settings, vector = self.settings, question["vector"]
+        settings, vector, asked = self.settings, question["vector"], Asked.of(question, index)
         ids = index.search("facts", vector, settings.dense_facts)
         if settings.preset == "paper":
-            ids = without(distinct(ids, question["hidden"]), ~mention_any(question, ids, index))
+            ids = without(distinct(ids, question["hidden"]), ~mention_any(asked, ids, index))
             scored = self.scorer.call(vector=vector, facts=index.vectors(ids), mask=mask_of(ids))
             return first_beam(ids, scored["log_weights"])
 
@@ -50,7 +50,7 @@ class FirstFacts(Step):
             by_words = index.search("words", question["terms"], settings.lexical_facts)
             ids = ops.concatenate([ids, by_words], axis=1)
         ids = distinct(ids, question["hidden"])
-        described = describe_facts(question, ids, index)
+        described = describe_facts(asked, ids, index)
         ids = without_copies(ids, described["matches"], 0, index)
         log_weights = self.scorer.call(
             **{name: question[name] for name in ("vector", "context", "weights", "keys")},

@@ -4,10 +4,12 @@ A question with several parts needs a hit for each. So chains are taken from the
 each one taken lowers those that start on the same words, and those that branch from the same start.
 """
 
+from functools import reduce
+from operator import or_
+
 from drfact.backends.keras import Tensor, Tensors, ops
 from drfact.backends.primitives import matmul, pick, quotient, rows, shaped_like, size
 from drfact.layers.fact_index import FactIndex
-from drfact.layers.ragged import KeyTable
 from drfact.layers.tensors import (
     best_places,
     count_to,
@@ -15,7 +17,10 @@ from drfact.layers.tensors import (
     floats,
     lookup,
     mask_of,
+    numbered,
     pooled,
+    reshaped,
+    unsorted,
     without,
 )
 
@@ -49,16 +54,21 @@ def choose_hits(question: Tensors, chains: Tensors, top: Tensor, index: FactInde
     depth = ops.maximum(ops.sum(present, axis=2) - 2.0, 0.0)
     weights = ops.log_softmax(log_weights) - DEPTH * depth + (1.0 - present[:, :, 0]) * _NEVER
     keys = without(index.read("hit_keys", ops.maximum(facts, 0)), facts < 0)
-    keys = _numbered(keys, index)
+    keys = shaped_like(numbered(ops.reshape(keys, (batch, count * hops))), keys)
     if "covered" in chains:
         weights = _discounted(weights, keys, question, chains, top, index)
 
     # A hit belongs to the best chain that has it, and a chain gives its hits from its first fact.
     order = best_places(weights)
     backwards = ops.convert_to_tensor(list(range(hops))[::-1], "int32")
-    turns = ops.expand_dims(best_places(-order) * hops, 2) + backwards
-    is_new = ops.equal(lookup(pooled(ops.segment_min, turns, keys, keys), keys), turns)
-    priority = ops.reshape(floats(is_new) * present / floats(turns + 1), (batch, count * hops))
+    turns = (
+        ops.expand_dims(unsorted(ops.zeros_like(order) + count_to(count) * hops, order), 2)
+        + backwards
+    )
+    is_new = ops.equal(flat(turns), lookup(pooled(ops.segment_min, turns, keys, keys), flat(keys)))
+    priority = ops.reshape(
+        floats(is_new) * flat(present / floats(turns + 1)), (batch, count * hops)
+    )
     places = best_places(priority, top)
     paths = quotient(places, hops)
     return {
@@ -71,12 +81,6 @@ def choose_hits(question: Tensors, chains: Tensors, top: Tensor, index: FactInde
     }
 
 
-def _numbered(ids: Tensor, index: FactIndex) -> Tensor:
-    """Replace each id with the flattened place at which its question first has it."""
-    by_question = ops.reshape(ids, (ops.shape(ids)[0], -1))
-    return shaped_like(KeyTable.of_rows(by_question, index.count("hit_keys")).first_places(), ids)
-
-
 def _discounted(
     weights: Tensor, keys: Tensor, question: Tensors, chains: Tensors, top: Tensor, index: FactIndex
 ) -> Tensor:
@@ -86,14 +90,16 @@ def _discounted(
     may, takes all heavier ones at once, and then applies that chain's effect.
     """
     facts, starts = chains["chains"], chains["starts"]
-    (_, count, hops), present = ops.shape(facts), mask_of(facts)
+    (batch, count, hops), present = ops.shape(facts), mask_of(facts)
     every_group = index.read("hit_groups", ops.maximum(facts, 0))
     start_group = pick(every_group[:, :, 0], starts)
-    groups, words = _numbered(start_group, index), pick(chains["covered"], starts)
+    groups, words = numbered(start_group), pick(chains["covered"], starts)
     # The facts of a chain that lie outside its start's group, each key once.
     branches = floats(every_group != ops.expand_dims(start_group, 2)) * present
     for later in range(hops - 1):
-        again = ops.any(ops.equal(keys[:, :, later : later + 1], keys[:, :, later + 1 :]), axis=2)
+        again = reduce(
+            or_, (ops.equal(keys[:, :, later], keys[:, :, n]) for n in range(later + 1, hops))
+        )
         branches *= 1.0 - ops.expand_dims(floats(again), 2) * floats(count_to(hops) == later)
     may_branch, places = ops.max(branches, axis=2), count_to(count)
     flat_keys, flat_groups, flat_present = flat(keys), flat(groups), flat(present)
@@ -112,14 +118,14 @@ def _discounted(
         seen = ops.segment_sum(rows(taken, chain_of_key) * flat_present, flat_keys, key_count)
         seen = ops.minimum(seen, 1.0)
         opened = rows(ops.segment_sum(taken, flat_groups, size(groups)), flat_groups)
-        closed = ops.reshape(floats(opened <= 0), (-1, count))
+        closed = shaped_like(floats(opened <= 0), weights)
         new = ops.sum(pick(branches, chain) * (1.0 - rows(seen, pick(keys, chain))), axis=2)
         claimed = pick(words, chain) * unclaimed * ops.expand_dims(pick(closed, chain), 2)
         same = floats(ops.equal(groups, pick(groups, chain)))
         waiting, closed = waiting * floats(places != chain), closed * (1.0 - same)
         repeats = ops.squeeze(matmul(claimed, by_term), 1) * closed
         weights -= waiting * (BRANCH * new * same + REPEATED_WORDS * repeats)
-        short = ops.sum(ops.reshape(seen, (-1, count * hops)), axis=1, keepdims=True) < wanted
+        short = ops.sum(reshaped(seen, (batch, count * hops)), axis=1, keepdims=True) < wanted
         unclaimed -= claimed
         waiting *= floats(short)
         return weights, waiting, unclaimed, pending(waiting, unclaimed, closed)

@@ -4,14 +4,16 @@ All the facts' words are laid end to end. Running totals over them then count th
 in any stretch with two lookups.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from drfact.backends.keras import Tensor, Tensors, ops
-from drfact.backends.primitives import quotient, rows, size, true_places
-from drfact.layers.describe import Mention
+from drfact.backends.primitives import rows, size, true_places
+from drfact.layers.describe import Asked
 from drfact.layers.fact_index import FactIndex
 from drfact.layers.features import OFFSETS
-from drfact.layers.ragged import KeyTable, running_totals
+from drfact.layers.ragged import group_of, running_totals, shifted
 from drfact.layers.tensors import flat, floats, ints
 
 NEIGHBOURS = 6  # The most words that count for one mention.
@@ -21,7 +23,12 @@ _FIXED_POINT = 2**20  # Totals are integers, so that their differences are exact
 
 
 def words_around(
-    terms: KeyTable, facts: Tensor, chains: Tensor, path: Tensor, mention: Mention, index: FactIndex
+    asked: Asked,
+    facts: Tensor,
+    chains: int,
+    path: Tensor,
+    span: tuple[Tensor, Tensor],
+    index: FactIndex,
 ) -> Tensors:
     """Compare the surroundings of mentions with the question.
 
@@ -29,11 +36,11 @@ def words_around(
     of it, and then the nearest content words, until there are `NEIGHBOURS`.
 
     Args:
-        terms: finds a word among the terms of each question.
+        asked: the questions.
         facts: int32 (batch * chains,), the last fact of each chain.
         chains: how many chains a question has.
         path: int32 (mentions,), the place in `facts` of each mention's fact.
-        mention: where each mention stands in its fact.
+        span: int32 (mentions,), the words of that fact at which each mention starts and ends.
         index: the corpus.
 
     Returns:
@@ -43,20 +50,16 @@ def words_around(
     """
     words = index.entries("words", facts)
     word = index.read("words", words.place)
-    term = terms.find(word, words.group(chains))
-    is_asked = words.real(term < terms.missing)
+    term = asked.terms.find(word, words.group(chains))
+    is_asked = words.real(term < asked.terms.count)
     rarity = index.read("word_rarity", word) * floats(is_asked)
 
     begin, length = rows(words.offsets, path), rows(words.lengths, path)
     end = begin + length
 
-    def within(place: Tensor) -> Tensor:
-        return ops.minimum(ops.maximum(place, begin), end)
-
-    left, right = within(begin + ints(mention.start)), within(begin + ints(mention.end))
-    far_left, near_left, near_right, far_right = map(
-        within, (left - REACH, left - 2, right + 2, right + REACH)
-    )
+    left, right = (ops.minimum(begin + word, end) for word in span)
+    far_left, near_left = (ops.maximum(left - reach, begin) for reach in (REACH, 2))
+    far_right, near_right = (ops.minimum(right + reach, end) for reach in (REACH, 2))
     mass = running_totals(rarity * _FIXED_POINT + 0.5)
     asked_before = running_totals(is_asked)
     first_inside = rows(asked_before, left)
@@ -68,19 +71,22 @@ def words_around(
     near = ops.concatenate([left + (steps - 2), right + steps])
     near = (near + 1) * ints((near >= begin) & (near < end))
     near = near * _take(ops.pad(ints(is_asked), ((1, 0),)), near)
-    room = NEIGHBOURS - ops.minimum(inside, 2) - ops.sum(ops.minimum(near, 1), axis=0)
+    room = NEIGHBOURS - ops.minimum(inside, 2) - _count(ops.minimum(near, 1))
     far, is_after = _nearest(
         rarity > 0, (far_left, near_left, near_right, far_right), left, right, room
     )
 
-    question, width = quotient(path, chains), quotient(terms.missing, quotient(size(facts), chains))
-    cell = ops.pad((term - (words.group(chains) + 1) * width) * len(OFFSETS), ((1, 0),))
+    # A word's row in its question's table, counted back from the row for no word.
+    cell = shifted(term - asked.width, words.group(chains), -asked.width) * len(OFFSETS)
+    cell = ops.pad(cell, ((1, 0),))
     names = ("inside", "inside", "2_before", "1_before", "1_after", "2_after")
     neighbours = [
         _take(cell, ops.concatenate([inner, near])) + _column(map(OFFSETS.index, names)),
         _take(cell, far) + is_after * OFFSETS.index("far_after"),
     ]
-    no_word = (question * (width + 1) + width) * len(OFFSETS)
+    no_word = shifted(asked.width, group_of(path, chains, size(facts)), asked.width + 1) * len(
+        OFFSETS
+    )
     return {
         "length": floats(length),
         "inside": floats(inside),
@@ -109,7 +115,7 @@ def _nearest(
     has_rival = exists * ints(rival <= count_after)
     back = (left + 1) - _take(places, before)
     ahead = _take(places, (first_after + rival) * has_rival) - right
-    kept_before = ops.sum(exists - has_rival * ints(back > ahead), axis=0)
+    kept_before = _count(exists - has_rival * ints(back > ahead))
     is_after = ints(rank >= kept_before)
     after = rank + (first_after + 1 - kept_before)
     chosen = before + is_after * (after - before)
@@ -122,8 +128,13 @@ def _listed(mask: Tensor) -> Tensor:
     return ops.pad(true_places(mask) + 1, ((1, 0),))
 
 
-def _column(numbers: object) -> Tensor:
-    return ops.convert_to_tensor(np.fromiter(numbers, np.int32)[:, None])  # type: ignore[call-overload]
+def _count(marks: Tensor) -> Tensor:
+    """Sum the rows of an int32 matrix. ONNX Runtime sums floats more quickly."""
+    return ints(ops.sum(floats(marks), axis=0))
+
+
+def _column(numbers: Iterable[int]) -> Tensor:
+    return ops.convert_to_tensor(np.fromiter(numbers, np.int32)[:, None])
 
 
 def _take(vector: Tensor, places: Tensor) -> Tensor:

@@ -8,13 +8,13 @@ from drfact.backends.primitives import (
     rows,
     size,
 )
-from drfact.index.model_arrays import ENDS_FACT, HAS_FUNCTION_WORD
+from drfact.index.mentions import END, START
 from drfact.layers.describe import Asked, Mention, columns_of
 from drfact.layers.fact_index import FactIndex
 from drfact.layers.features import PAIR_FEATURES
 from drfact.layers.neighbours import words_around
-from drfact.layers.ragged import Entries, KeyTable, running_totals
-from drfact.layers.tensors import count_to, flat, flattened, floats, ints, lookup, mask_of
+from drfact.layers.ragged import Entries, KeyTable, RowKeyTable, group_of, running_totals, shifted
+from drfact.layers.tensors import count_to, flat, flattened, floats, ints, lookup, mask_of, reshaped
 
 
 def list_pairs(
@@ -37,22 +37,25 @@ def list_pairs(
     batch, chains = ops.shape(order)
     listed = Entries.between(pick(starts, order), pick(ends, order), index.longest["mentions"])
     concept, question = index.read("mentions", listed.place), listed.group(chains)
-    beginnings = rows(listed.offsets, count_to(batch) * chains)
 
-    def numbered(mask: Tensor) -> Tensor:
+    def count_before(mask: Tensor) -> Tensor:
         """Count the marked entries before each entry, within its question."""
         before = running_totals(listed.real(mask))
-        return before[:-1] - rows(rows(before, beginnings), question)
+        if isinstance(question, int):
+            return before[:-1]
+        return before[:-1] - rows(
+            rows(before, rows(listed.offsets, count_to(batch) * chains)), question
+        )
 
     first = KeyTable(concept, question, batch, index.count("concept_rarity")).first_places()
-    slot = rows(numbered(ops.equal(first, count_to(size(first)))), first)
-    pair = numbered(has_slot := slot < most[1])
-    kept, *columns = listed.where(has_slot & (pair < most[0]), question, concept, pair, slot)
-    question, concept, pair, slot = columns
+    slot = rows(count_before(ops.equal(first, count_to(size(first)))), first)
+    pair = count_before(has_slot := slot < most[1])
+    kept, concept, pair, slot = listed.where(has_slot & (pair < most[0]), concept, pair, slot)
 
     def laid_out(values: Tensor, places: Tensor, room: Tensor, padding: int) -> Tensor:
-        table = ops.segment_max(values, kept.target(question * room + places), batch * room)
-        return ops.reshape(ops.maximum(table, padding), (batch, room))
+        cells = kept.target(shifted(places, kept.group(chains), room))
+        table = ops.segment_max(values, cells, batch * room)
+        return reshaped(ops.maximum(table, padding), (batch, room))
 
     pairs, concepts = _room(pair, most[0]), _room(slot, most[1])
     return {
@@ -68,12 +71,15 @@ def _room(places: Tensor, most: int) -> Tensor:
     return most if fixed_shapes() else ops.max(ops.pad(places, ((0, 1),))) + 1
 
 
-def describe_pairs(question: Tensors, chains: Tensors, pairs: Tensors, index: FactIndex) -> Tensors:
+def describe_pairs(
+    asked: Asked, chains: Tensors, first: int, pairs: Tensors, index: FactIndex
+) -> Tensors:
     """Work out each pair's features, and which of the question's words stand near its mention.
 
     Args:
-        question: has `terms` and `concepts`.
+        asked: the questions.
         chains: the joined beams.
+        first: how many of those are the first beam's.
         pairs: as `list_pairs` gives them.
         index: the corpus.
 
@@ -82,51 +88,53 @@ def describe_pairs(question: Tensors, chains: Tensors, pairs: Tensors, index: Fa
         neighbour is a place in a flattened table (batch, terms + 1, OFFSETS), whose last term
         stands for no word.
     """
-    asked, shape = Asked.of(question, index), ops.shape(pairs["entries"])
-    facts, count = chains["chains"], ops.shape(chains["chains"])[1]
+    facts, shape = chains["chains"], ops.shape(pairs["entries"])
+    count, last = facts.shape[1], flat(facts[:, :, 0])
     entry, path = ops.maximum(flat(pairs["entries"]), 0), flat(flattened(pairs["paths"], count))
-    concept, mention = index.read("mentions", entry), Mention.at(index, entry)
-    owner, last = quotient(path, count), flat(facts[:, :, 0])
-    around = words_around(asked.terms, last, count, path, mention, index)
-    length = lookup(ops.sum(ints(facts >= 0), axis=2), path)
+    concept, mention = index.read("mentions", entry), Mention(index, entry)
+    spans = ops.transpose(index.read("mention_spans", entry))
+    around = words_around(asked, last, count, path, (spans[START], spans[END]), index)
+    words = floats(spans[END] - spans[START])
+    length = lookup(ops.sum(mask_of(facts), axis=2), path)
     starts, ends = index.bounds("mentions", last)
-    flags, span = index.read("mention_flags", entry), mention.end - mention.start
+    key = asked.concepts.find(concept, group_of(path, count, size(last)))
     features = {
-        "asked": floats(asked.concepts.find(concept, owner) < asked.concepts.missing),
-        "words_asked": around["inside"] / span,
+        "asked": floats(key < asked.concepts.count),
+        "words_asked": around["inside"] / words,
         "bridge": floats(ops.equal(concept, lookup(chains["bridges"][:, :, 0], path))),
-        "seen_before": _seen_before(facts, path, concept, index),
-        "nested": mention.nested,
-        "subject": mention.is_subject,
+        "seen_before": _seen_before(
+            facts[:, first - 1 :], pairs["paths"] - (first - 1), concept, index
+        ),
+        **{name: mention[name] for name in ("nested", "subject", "ends_fact", "function_word")},
         "rarity": 2.0 * index.read("concept_rarity", concept) - 1.0,
         "likeness": 2.0 * index.read("mention_likeness", entry),
-        "words": ops.minimum(span - 1.0, 2.0),
+        "words": ops.minimum(words - 1.0, 2.0),
         "crowd": rows(ops.sqrt(floats(ends - starts)) / 2, path),
-        "position": mention.start / ops.maximum(around["length"], 1.0),
-        "ends_fact": floats(flags >= ENDS_FACT),
-        "function_word": floats(
-            flags - quotient(flags, ENDS_FACT) * ENDS_FACT >= HAS_FUNCTION_WORD
-        ),
-        "second_hop": floats(ops.equal(length, 2)),
-        "later_hop": floats(length > 2),
+        "position": floats(spans[START]) / ops.maximum(around["length"], 1.0),
+        "second_hop": floats(ops.equal(length, 2.0)),
+        "later_hop": floats(length > 2.0),
         "asked_left": ops.minimum(around["before"], 2.0),
         "asked_right": ops.minimum(around["after"], 2.0),
     }
     neighbours = around["neighbours"]
     return {
         "features": columns_of(features, PAIR_FEATURES, shape),
-        "neighbours": ops.reshape(ops.transpose(neighbours), (*shape, neighbours.shape[0])),
+        "neighbours": reshaped(ops.transpose(neighbours), (*shape, neighbours.shape[0])),
     }
 
 
-def _seen_before(chains: Tensor, path: Tensor, concept: Tensor, index: FactIndex) -> Tensor:
-    """Mark the pairs whose concept an earlier fact of their chain mentions."""
-    if chains.shape[2] == 1:
-        return ops.zeros_like(floats(path))
+def _seen_before(chains: Tensor, paths: Tensor, concept: Tensor, index: FactIndex) -> Tensor:
+    """Mark the pairs whose concept an earlier fact of their chain mentions.
+
+    `chains` are those of the later beams, after one single fact that stands for all `paths` below 1.
+    """
+    batch, count, length = ops.shape(chains)
+    if length == 1:
+        return ops.zeros_like(floats(concept))
     earlier = index.entries("mentions", flat(chains[:, :, 1:]))
-    keys, groups = index.read("mentions", earlier.place), earlier.group(chains.shape[2] - 1)
-    table = KeyTable(keys, groups, size(chains[:, :, 0]), index.count("concept_rarity"))
-    return floats(table.find(concept, path) < table.missing)
+    keys, bound = index.read("mentions", earlier.place), index.count("concept_rarity")
+    table = RowKeyTable(keys, quotient(earlier.row, length - 1), (batch, count), bound)
+    return floats(table.find(concept, flat(flattened(ops.maximum(paths, 0), count))) < table.count)
 
 
 def describe_concepts(chains: Tensors, pairs: Tensors, index: FactIndex) -> Tensors:
@@ -145,7 +153,7 @@ def describe_concepts(chains: Tensors, pairs: Tensors, index: FactIndex) -> Tens
     concepts, (batch, count, terms) = pairs["concepts"], ops.shape(chains["covered"])
     slots = flat(flattened(pairs["slots"], ops.shape(concepts)[1]))
     present = flat(mask_of(pairs["entries"]))
-    covered = ops.pad(ops.reshape(chains["covered"], (-1, terms)), ((1, 0), (0, 0)))
+    covered = ops.pad(reshaped(chains["covered"], (batch * count, terms)), ((1, 0), (0, 0)))
     covered = rows(covered, (flat(flattened(pairs["paths"], count)) + 1) * ints(present))
     times = ops.segment_sum(covered, slots, size(concepts))
     rarity = index.read("concept_rarity", ops.maximum(flat(concepts), 0))

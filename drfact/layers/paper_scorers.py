@@ -3,6 +3,9 @@
 Each F is scaled to sum to 1. Gradients reach the question's vector and the scorers' weights.
 """
 
+from functools import reduce
+from operator import add
+
 from drfact.backends.keras import Tensor, Tensors, keras, ops
 from drfact.backends.primitives import quotient
 from drfact.encoding.transformer import dense
@@ -109,7 +112,9 @@ class AnswerScorer(keras.layers.Layer):
         places = (slots - quotient(hops, MAX_HOPS)) * MAX_HOPS + hops
         weights = ops.exp(scores)
         best = ops.maximum(pooled(ops.segment_max, weights, places, by_hop), 0.0)
-        total = ops.sum(best, axis=-1)
+        total = reduce(
+            add, ops.unstack(best, MAX_HOPS, axis=2)
+        )  # In one order, so that ties stay ties.
         scale = ops.log(ops.sum(total, axis=-1, keepdims=True) + _TINY)
         return {
             "scores": masked(ops.log(total + _TINY) - scale, concept_mask),

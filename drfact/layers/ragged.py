@@ -10,7 +10,7 @@ from typing import Any
 
 from drfact.backends.keras import Tensor, ops
 from drfact.backends.primitives import fixed_shapes, quotient, rows, size, true_places
-from drfact.layers.tensors import count_to, flat, floats, ints
+from drfact.layers.tensors import count_to, flat, ints
 
 
 @dataclass(frozen=True)
@@ -38,15 +38,16 @@ class Entries:
             row = ops.where(steps < lengths[:, None], numbers[:, None], -1)
             place = starts[:, None] + ops.cast(steps, starts.dtype)
             return cls(flat(row), flat(place), lengths, numbers * longest)
-        limits, total = ops.cumsum(lengths, axis=0), ops.sum(lengths)
-        rows_ending = ops.segment_sum(ops.ones_like(limits), limits, total + 1)
-        row, offsets = ops.cumsum(rows_ending[:-1], axis=0), limits - lengths
+        limits = ops.cumsum(lengths, axis=0)
+        total, offsets = limits[-1], limits - lengths
+        ones = ops.ones(ops.shape(limits), "int32")
+        row = ops.cumsum(ops.segment_sum(ones, limits, total + 1)[:-1], axis=0)
         shifts = rows(starts - ops.cast(offsets, starts.dtype), row)
         return cls(row, ops.cast(count_to(total), starts.dtype) + shifts, lengths, offsets)
 
     def group(self, rows_in_group: Tensor) -> Tensor:
         """Number each entry's group, such as its question, when so many rows make one."""
-        return quotient(self.row, rows_in_group)
+        return group_of(self.row, rows_in_group, size(self.lengths))
 
     def real(self, mask: Tensor) -> Tensor:
         """Make a boolean mask over the entries false at padding."""
@@ -77,56 +78,81 @@ class Entries:
         return ops.maximum(ops.segment_max(values, self.row, size(self.lengths)), least)
 
 
-class KeyTable:
-    """Finds ids among keys, such as a fact's words among those of its question.
+def group_of(items: Tensor, in_group: Tensor, count: Tensor) -> Tensor:
+    """Number the groups of `items`, which run up to `count`. It is plainly 0 if there is one."""
+    alone = isinstance(count, int) and isinstance(in_group, int) and count == in_group
+    return 0 if alone and not fixed_shapes() else quotient(items, in_group)
 
-    It does the work of a hash map with two lookups: one by an id's low digits, and one by its
-    high digits. So its size grows only with the square root of the number of possible ids.
+
+def shifted(places: Tensor, groups: Tensor, stride: Tensor) -> Tensor:
+    """Return `places + groups * stride`, at no cost if `group_of` found a single group."""
+    return places if isinstance(groups, int) and not groups else places + groups * stride
+
+
+class KeyTable:
+    """Finds ids among the keys of their question, such as a fact's words among its terms.
 
     Args:
         keys: int32 (keys,). A key of -1 is padding.
-        groups: int32 (keys,), the group of each, such as its question.
-        group_count: how many groups there are.
-        bound: a number above every id.
+        questions: int32 (keys,), the question of each.
+        batch: how many questions there are.
+        bound: a number above every id. The table has so many places for each question.
 
     Attributes:
-        missing: what `find` gives for an id that is no key. It is the number of keys.
+        count: the number of keys.
     """
 
-    def __init__(self, keys: Tensor, groups: Tensor, group_count: Tensor, bound: Tensor) -> None:
-        self.missing = count = size(keys)
-        if fixed_shapes():
-            self._lows = int((count * bound / group_count) ** 0.5) + 1
-        else:
-            self._lows = ints(ops.sqrt(floats(count) * floats(bound) / floats(group_count))) + 1
-        self._highs, numbers = quotient(bound, self._lows) + 1, count_to(count)
-        low, high = self._digits(keys, groups)
-        self._by_low = ops.segment_min(numbers, low, group_count * self._lows)
-        both = rows(self._by_low, low) * self._highs + high
-        both = ops.where(groups < 0, -1, both) if fixed_shapes() else both
-        self._by_both = ops.segment_min(numbers, both, (count + 1) * self._highs)
-        self._own_places = both
+    def __init__(self, keys: Tensor, questions: Tensor, batch: Tensor, bound: Tensor) -> None:
+        self.count, self._stride = size(keys), bound + 1  # Padding gets the spare place.
+        self._own = shifted(keys, questions, self._stride)
+        self._table = ops.segment_min(count_to(self.count), self._own, batch * self._stride)
 
     @classmethod
     def of_rows(cls, keys: Tensor, bound: Tensor) -> KeyTable:
-        """Make a table in which each row of `keys` (groups, count) is a group."""
-        group_count, count = ops.shape(keys)
-        return cls(flat(keys), quotient(count_to(size(keys)), count), group_count, bound)
+        """Make a table from keys (batch, count)."""
+        batch, count = ops.shape(keys)
+        alone = keys.shape[0] == 1
+        return cls(flat(keys), 0 if alone else quotient(count_to(size(keys)), count), batch, bound)
 
-    def find(self, ids: Tensor, groups: Tensor) -> Tensor:
-        """Give each id's first place among all keys, looking in its own group, or `missing`."""
-        low, high = self._digits(ids, groups)
-        first = ops.minimum(rows(self._by_low, low), self.missing)
-        return ops.minimum(rows(self._by_both, first * self._highs + high), self.missing)
+    def find(self, ids: Tensor, questions: Tensor) -> Tensor:
+        """Give each id's first place among all the keys, or a number above `count`."""
+        return rows(self._table, shifted(ids, questions, self._stride))
 
     def first_places(self) -> Tensor:
-        """Give, for each key, the place of the first key in its group that equals it."""
-        return rows(self._by_both, self._own_places)
+        """Do `find` for the keys themselves, of which none may be padding."""
+        return rows(self._table, self._own)
 
-    def _digits(self, ids: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
-        ids = ids + 1
-        high = quotient(ids, self._lows)
-        return ids + (groups - high) * self._lows, high
+
+class RowKeyTable:
+    """A `KeyTable` for questions that each have several rows of keys, such as one for each source.
+
+    Args:
+        keys: int32 (keys,), with no padding.
+        owners: int32 (keys,), the row of each, counted through the batch.
+        shape: the batch's size, and the number of rows that each question has.
+        bound: a number above every id.
+    """
+
+    def __init__(
+        self, keys: Tensor, owners: Tensor, shape: tuple[Tensor, int], bound: Tensor
+    ) -> None:
+        batch, self._rows = shape
+        self._all_rows = batch * self._rows
+        self._by_question = KeyTable(
+            keys, group_of(owners, self._rows, self._all_rows), batch, bound
+        )
+        self.count, cells = self._by_question.count, self._cells(keys, owners)
+        cells = ops.where(owners < 0, -1, cells) if fixed_shapes() else cells
+        self._table = ops.segment_min(count_to(self.count), cells, (self.count + 1) * self._rows)
+
+    def find(self, ids: Tensor, owners: Tensor) -> Tensor:
+        """Give each id's place among all the keys, looking in one row, or a number above `count`."""
+        return rows(self._table, self._cells(ids, owners))
+
+    def _cells(self, ids: Tensor, owners: Tensor) -> Tensor:
+        questions = group_of(owners, self._rows, self._all_rows)
+        first = ops.minimum(self._by_question.find(ids, questions), self._by_question.count)
+        return first * self._rows + shifted(owners, questions, -self._rows)
 
 
 def running_totals(values: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from drfact.backends.primitives import pick, rows
 from drfact.layers import default_scorers, paper_scorers
 from drfact.layers.beams import joined
 from drfact.layers.config import MAX_HOPS
+from drfact.layers.describe import Asked
 from drfact.layers.fact_index import FactIndex
 from drfact.layers.pairs import describe_concepts, describe_pairs, list_pairs
 from drfact.layers.step import Step
@@ -75,7 +76,7 @@ class ReadOut(Step):
         if settings.preset == "default":
             names = ("vector", "context", "weights", "keys", "answer", "offsets")
             inputs |= {name: question[name] for name in names}
-            inputs |= describe_pairs(question, chains, pairs, index)
+            inputs |= describe_pairs(Asked.of(question, index), chains, sizes[0], pairs, index)
             inputs |= describe_concepts(chains, pairs, index)
             inputs["concepts"] = index.vectors(concepts, "concept_vectors")
         scored = self.scorer.call(**inputs)

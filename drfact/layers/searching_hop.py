@@ -6,7 +6,7 @@ from drfact.backends.keras import Tensor, Tensors, ops
 from drfact.backends.primitives import pick, quotient, rows, shaped_like, size
 from drfact.layers.beams import extended
 from drfact.layers.config import ModelConfig
-from drfact.layers.describe import describe_links
+from drfact.layers.describe import Asked, describe_links
 from drfact.layers.fact_index import FactIndex
 from drfact.layers.ragged import Entries, KeyTable
 from drfact.layers.tensors import (
@@ -49,7 +49,7 @@ def searching_hop(
     values, starts, ends = index.followers(flat(sources))
     followers = Entries.between(starts, ends, index.longest["links"])
     found = targets.find(ints(rows(values, followers.place)), followers.group(sources.shape[1]))
-    followers, found = followers.where(found < targets.missing, found)
+    followers, found = followers.where(found < targets.count, found)
     links, parents = link_matrix(followers, followers.row, found, source_weights, ids)
 
     after = (0, 0), (0, settings.beam)
@@ -108,7 +108,7 @@ def next_beam(
     """Extend the chains at the places `parents` by the facts `ids`, unless they end there."""
     chains = pick(beam["chains"], parents)
     sources = chains[:, :, 0]
-    bridges = describe_links(question, sources, ops.expand_dims(ids, 2), index)["bridges"][:, :, 0]
+    bridges = describe_links(Asked.of(question, index), sources, ids, index)["bridges"]
     stays = ops.equal(ids, sources)
     return {
         "chains": extended(chains, ids, stays, ids),

@@ -2,10 +2,14 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from drfact.backends.keras import Tensor, ops
-from drfact.backends.primitives import pick, rows, shaped_like, size
+from drfact.backends.primitives import fixed_shapes, pick, rows, shaped_like, size
 
 ABSENT = -1e4  # The log-weight of padding.
+
+_NO_KEY = -(2**31)
 
 
 def floats(x: Tensor) -> Tensor:
@@ -23,8 +27,16 @@ def flat(x: Tensor) -> Tensor:
     return x if len(x.shape) == 1 else ops.reshape(x, (-1,))
 
 
+def reshaped(x: Tensor, shape: tuple[Tensor, ...]) -> Tensor:
+    """Reshape. If only one size is unknown beforehand, the graph need not compute it."""
+    known = [own if isinstance(own, int) else -1 for own in shape]
+    return ops.reshape(x, known if known.count(-1) == 1 else shape)
+
+
 def count_to(count: Tensor) -> Tensor:
     """Return the int32 numbers from 0 to `count - 1`."""
+    if isinstance(count, int) and not fixed_shapes():
+        return ops.convert_to_tensor(np.arange(count, dtype=np.int32))
     return ops.arange(count, dtype="int32")
 
 
@@ -60,6 +72,8 @@ def lookup(table: Tensor, places: Tensor) -> Tensor:
 
 def flattened(places: Tensor, row_length: Tensor) -> Tensor:
     """Turn places (batch, count) within rows of `row_length` into places for `lookup`."""
+    if places.shape[0] == 1:
+        return places
     return places + ops.expand_dims(count_to(ops.shape(places)[0]) * row_length, 1)
 
 
@@ -94,17 +108,36 @@ def first_present(ids: Tensor, count: int) -> Tensor:
     return pick(ids, ops.top_k(mask_of(ids), count)[1])
 
 
+def unsorted(values: Tensor, order: Tensor) -> Tensor:
+    """Undo `pick(x, order)`, where each row of `order` (batch, items) has every place once."""
+    return pooled(ops.segment_sum, values, flattened(order, ops.shape(order)[1]), order)
+
+
+def _gaps(keys: Tensor, back: int) -> tuple[Tensor, Tensor]:
+    """Sort int32 keys. Return the order, and each sorted key less the one `back` places before."""
+    ranked, order = ops.top_k(keys, ops.shape(keys)[1])
+    before = ops.pad(ranked, ((0, 0), (back, 0)), constant_values=_NO_KEY)[:, :-back]
+    return order, ranked - before
+
+
 def repeated(keys: Tensor, times: int = 1) -> Tensor:
     """Mark each of the int32 `keys` (batch, items) that its row has had `times` times before."""
-    order = best_places(keys)
-    ranked = pick(keys, order)
-    before = ops.concatenate([ranked[:, :1] + 1] * times + [ranked], axis=1)[:, :-times]
-    return ops.equal(pick(ranked - before, best_places(-order)), 0)
+    order, gaps = _gaps(keys, times)
+    return ops.equal(unsorted(gaps, order), 0)
+
+
+def numbered(keys: Tensor) -> Tensor:
+    """Replace the int32 `keys` (batch, items) by places for `lookup`, equal where a row's are."""
+    order, gaps = _gaps(keys, 1)
+    numbers = ops.cumsum(ints(ops.cast(gaps, "bool")), axis=1) - 1
+    return flattened(unsorted(numbers, order), ops.shape(keys)[1])
 
 
 def among(ids: Tensor, others: Tensor) -> Tensor:
     """Mark each of `ids` (batch, items) that is in the same row of `others` (batch, few)."""
-    return ops.any(ops.equal(ops.expand_dims(ids, 1), ops.expand_dims(others, 2)), axis=1)
+    if others.shape[1] == 1:
+        return ops.equal(ids, others)
+    return ops.max(floats(ops.equal(ops.expand_dims(ids, 1), ops.expand_dims(others, 2))), 1) > 0
 
 
 def without(ids: Tensor, dropped: Tensor) -> Tensor:

@@ -91,5 +91,5 @@ def _beside(
     entries = index.entries("mentions", flat(facts))
     found = table.find(index.read("mentions", entries.place), entries.group(hits.shape[1]))
     is_other = entries.place != rows(flat(hits), entries.row)
-    entries, found = entries.where((found < table.missing) & is_other, found)
+    entries, found = entries.where((found < table.count) & is_other, found)
     return link_matrix(entries, found, entries.row, weights, hits)

@@ -40,6 +40,6 @@ def batch_size(
         chains = max(chains, config.sources * config.followers)
     row = max(width, *longest.values(), 0 if config.preset == "default" else config.beam)
     # Several tensors of the padded rows are alive at once.
-    each = max(rows * (facts <= EXACT_UP_TO), 4 * chains * row)
+    each = max(rows * (facts <= EXACT_UP_TO), tables["concept_vectors"].shape[0], 4 * chains * row)
     most = min(LARGEST_BATCH, max(1, SCORES // each))
     return min(1 << (most.bit_length() - 1), rounded_up(questions, 1))

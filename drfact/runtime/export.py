@@ -1,4 +1,7 @@
-"""Export a model's heads as one ONNX graph, whose inputs are questions, tables and weights."""
+"""Export a model's heads as one ONNX graph, whose inputs are a question, tables and weights.
+
+The graph takes one question at a time. Knowing that saves more operations than a batch would share.
+"""
 
 import json
 from collections.abc import Mapping
@@ -14,6 +17,7 @@ from drfact.backends.tensorflow import tf
 from drfact.layers.fact_index import FactIndex
 from drfact.layers.features import TERM_FEATURES
 from drfact.layers.questions import CONCEPTS
+from drfact.layers.tensors import ints
 from drfact.model.heads import Heads
 from drfact.model.network import make_heads
 from drfact.model.saved import SavedModel
@@ -31,7 +35,9 @@ class _PausingIndex(FactIndex):
         self.pauses: list[str] = []  # Each as JSON, which Keras does not look into.
 
     def search(self, kind: str, queries: Tensor, k: int) -> Tensor:
-        return self._pause(kind, k, queries, [tf.fill((tf.shape(queries)[0], k), -1)])[0]
+        # Made from the queries, or tf2onnx would fold all that follows into constants.
+        nothing = tf.fill((1, k), tf.minimum(ints(tf.reduce_max(queries * 0)), -1))
+        return self._pause(kind, k, queries, [nothing])[0]
 
     def followers(self, ids: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         values, starts, ends = self._pause("followers", 0, ids, list(super().followers(ids)))
@@ -62,21 +68,22 @@ def export_heads(model: SavedModel, example: Mapping[str, np.ndarray]) -> onnx.M
     tables = {name: ((None, *a.shape[1:])[: a.ndim], a.dtype) for name, a in example.items()}
     tables |= dict.fromkeys(("hit_keys", "hit_groups"), ((None,), np.dtype("int32")))
     questions = {
-        "vector": ((None, width), "float32"),
-        "states": ((None, None, width), "float32"),
-        "term_features": ((None, None, len(TERM_FEATURES)), "float32"),
-        **dict.fromkeys(("terms", "hidden"), ((None, None), "int32")),
-        **dict.fromkeys(("concepts", "phrases"), ((None, CONCEPTS), "int32")),
-        "hops": ((None,), "int32"),
+        "vector": ((1, width), "float32"),
+        "states": ((1, None, width), "float32"),
+        "term_features": ((1, None, len(TERM_FEATURES)), "float32"),
+        **dict.fromkeys(("terms", "hidden"), ((1, None), "int32")),
+        **dict.fromkeys(("concepts", "phrases"), ((1, CONCEPTS), "int32")),
+        "hops": ((1,), "int32"),
     }
     given = {
-        **dict.fromkeys(("facts", "sources", "starts"), ((None, None), "int32")),
-        **dict.fromkeys(("log_weights", "weights"), ((None, None), "float32")),
-        "chains": ((None, None, hops), "int32"),
-        "covered": ((None, None, None), "float32"),
+        **dict.fromkeys(("facts", "sources", "starts"), ((1, None), "int32")),
+        **dict.fromkeys(("log_weights", "weights"), ((1, None), "float32")),
+        "chains": ((1, None, hops), "int32"),
+        "covered": ((1, None, None), "float32"),
     }
 
     def function(inputs: Tensors) -> Tensors:
+        inputs = dict(inputs)
         index = _PausingIndex.over(
             {name: inputs[f"index_{name}"] for name in tables},
             dict.fromkeys(("links", "mentions", "words"), 0),
@@ -86,6 +93,8 @@ def export_heads(model: SavedModel, example: Mapping[str, np.ndarray]) -> onnx.M
             {name: inputs[name] for name in questions}, index=index, top=inputs["top"]
         )
         outputs = selected(found, _EVERYTHING)
+        for name in given.keys() & outputs.keys():  # They have the shapes that the heads gave.
+            inputs[f"given_{name}"] = tf.ensure_shape(inputs[f"given_{name}"], outputs[name].shape)
         for name in SIDE_FUNCTIONS if model.config.preset == "default" else ():
             side = side_function(name, inputs, inputs["top"], index)
             outputs |= {f"{name}_{output}": tensor for output, tensor in side.items()}

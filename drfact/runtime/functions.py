@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from drfact.backends.keras import Tensor, Tensors, ops
-from drfact.layers.describe import describe_facts, describe_links
+from drfact.backends.keras import Tensor, Tensors
+from drfact.layers.describe import Asked, describe_facts, describe_links
 from drfact.layers.fact_index import FactIndex
 from drfact.layers.hits import choose_hits
 from drfact.runtime.base import SIDE_FUNCTIONS
@@ -27,9 +27,9 @@ def side_function(name: str, inputs: Tensors, top: Tensor, index: FactIndex) -> 
     """
     given = {k.removeprefix("given_"): v for k, v in inputs.items() if k.startswith("given_")}
     if name == "facts":
-        found = describe_facts(inputs, given["facts"], index)
+        found = describe_facts(Asked.of(inputs, index), given["facts"], index)
     elif name == "links":
-        found = describe_links(inputs, given["sources"], ops.expand_dims(given["facts"], 2), index)
+        found = describe_links(Asked.of(inputs, index), given["sources"], given["facts"], index)
     else:
         found = choose_hits(given, given, top, index)
     return {output: found[output] for output in SIDE_FUNCTIONS[name]}

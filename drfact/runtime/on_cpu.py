@@ -22,7 +22,6 @@ from drfact.runtime.base import SIDE_FUNCTIONS, Request, Runtime, Trace
 from drfact.storage.files import digest, source_digest
 
 _CHUNK = 96  # Questions that are encoded together.
-_GROUP = 8  # Questions that go through the graph together.
 _MOST_HITS = 2**31 - 1
 
 
@@ -125,23 +124,21 @@ class CpuRuntime(Runtime):
             own = items[first : first + size]
             questions, results = list(map(prepare, own)), []
             encoded = self.encoder.run([q.tokens for q in questions], batch_of(questions)["picks"])
-            for start in range(0, len(own), _GROUP):
-                rows = slice(start, start + _GROUP)
-                found = self.run(questions[rows], {k: v[rows] for k, v in encoded.items()}, request)
-                for row, (item, question) in enumerate(
-                    zip(own[rows], questions[rows], strict=True)
-                ):
-                    results.append(finish(item, Trace(question, host, self, found, row)))
+            for row, (item, question) in enumerate(zip(own, questions, strict=True)):
+                found = self.run(
+                    question, {k: v[row : row + 1] for k, v in encoded.items()}, request
+                )
+                results.append(finish(item, Trace(question, host, self, found, 0)))
             return results
 
         return list(chain.from_iterable(streamed(chunk, range(0, len(items), size))))
 
-    def run(self, questions: Sequence[Prepared], encoded: Arrays, request: Request) -> Arrays:
-        """Run the heads on questions whose `vector` and `states` are known."""
-        host, inputs = self.host(request.where, request.exclude), batch_of(questions)
+    def run(self, question: Prepared, encoded: Arrays, request: Request) -> Arrays:
+        """Run the heads on a question whose `vector` and `states` are known."""
+        host, inputs = self.host(request.where, request.exclude), batch_of([question])
         inputs["vector"] = encoded["vector"]
         inputs["states"] = encoded["states"][:, : inputs["terms"].shape[1]]
-        inputs["hops"] = np.full(len(questions), request.hops or 0, np.int32)
+        inputs["hops"] = np.array([request.hops or 0], np.int32)
         inputs |= _hit_inputs(host, request.unit, request.top)
         return self.heads.run(inputs, request.outputs, host)
 

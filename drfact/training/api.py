@@ -107,13 +107,18 @@ def train_model(
         if method == "frequency":
             return _count_answers(opened, examples + held_out, draft)
 
-        from drfact.training import answering, no_facts, reranking
+        from drfact.backends.keras import ON_TENSORFLOW
+        from drfact.training import answering
         from drfact.training.run import Run
 
         job = Run(opened, examples, held_out, draft, start, run, first)
         if teacher:
+            from drfact.training import reranking
+
             figures = reranking.train_reranker(job, teacher)
         elif method == "no-facts":
+            from drfact.training import no_facts
+
             figures = no_facts.train_no_facts(job)
         else:
             figures = answering.train_answering(job)
@@ -121,7 +126,7 @@ def train_model(
     gc.collect()
     if teacher:
         Reranker(teacher, out, candidates=1).warm()
-    else:
+    elif ON_TENSORFLOW:  # Only TensorFlow exports.
         open_method(opened, model=out, layers=layers).warm()
     return figures
 
