@@ -101,17 +101,26 @@ def _slice(graph: Any, node: Any) -> None:
     return StridedSlice.version_13(graph, node)
 
 
-def _true_places(graph: Any, node: Any) -> None:
-    """With Compress for a vector, which is twice as quick as NonZero."""
-    from tf2onnx.onnx_opset.controlflow import Where
-
-    (mask,) = node.input
-    if graph.get_rank(mask) != 1:
-        return Where.version_9(graph, node)
-    zero, one = (_constant(graph, node, str(number), np.array(number)) for number in (0, 1))
-    places = _new(graph, "Range", [zero, _new(graph, "Size", [mask]), one])
-    column = _constant(graph, node, "column", np.array([1]))
-    return _become(graph, node, "Unsqueeze", [_new(graph, "Compress", [places, mask]), column])
+def _partition(graph: Any, node: Any) -> None:
+    """As one Compress for each part. ONNX Runtime drops those that nothing reads."""
+    values, parts = node.input
+    source, outputs = node.inputs[1], list(node.output)
+    from_mask = source.type == "Cast" and graph.get_dtype(source.input[0]) == TensorProto.BOOL
+    shapes, dtypes = node.output_shapes, node.output_dtypes
+    graph.remove_node(node.name)
+    for number, (output, shape, dtype) in enumerate(zip(outputs, shapes, dtypes, strict=True)):
+        label = _constant(graph, node, str(number), np.array(number, np.int32))
+        mask = (
+            source.input[0] if from_mask and number == 1 else _new(graph, "Equal", [parts, label])
+        )
+        graph.make_node(
+            "Compress",
+            [values, mask],
+            {"axis": 0},
+            outputs=[output],
+            shapes=[shape],
+            dtypes=[dtype],
+        )
 
 
 def _not_equal(graph: Any, node: Any) -> None:
@@ -128,7 +137,7 @@ _HANDLERS = {name: partial(_same, kind) for name, kind in _RENAMED.items()} | {
     "NotEqual": _not_equal,
     "GatherV2": _gather,
     "StridedSlice": _slice,
-    "Where": _true_places,
+    "DynamicPartition": _partition,
     "TopKV2": _top_k,
     "UnsortedSegmentSum": partial(_segments, "add"),
     "UnsortedSegmentMax": partial(_segments, "max"),
@@ -136,7 +145,7 @@ _HANDLERS = {name: partial(_same, kind) for name, kind in _RENAMED.items()} | {
 }
 
 # In the form that tf2onnx's `custom_op_handlers` takes.
-HANDLERS = {
+HANDLERS: dict[str, Any] = {
     name: (lambda graph, node, *_, change=change: change(graph, node), [])
     for name, change in _HANDLERS.items()
 }

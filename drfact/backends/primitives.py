@@ -63,15 +63,15 @@ def shaped_like(x: Tensor, other: Tensor) -> Tensor:
     return ops.reshape(x, [-1 if own is None else own for own in sizes])
 
 
-def true_places(mask: Tensor) -> Tensor:
-    """List the places at which a vector is true, as int32.
+def compressed(values: Tensor, mask: Tensor) -> Tensor:
+    """Keep the values of a vector at which a boolean mask is true.
 
-    Under `fixed_shapes` the list is as long as the vector, and ends in zeros.
+    Under `fixed_shapes` the result is as long as the vector, and ends in zeros.
     """
     if not fixed_shapes():
-        return tf.cast(tf.reshape(tf.where(mask), [-1]), tf.int32)
+        return tf.dynamic_partition(values, tf.cast(mask, tf.int32), 2)[1]
     ranks = ops.where(mask, ops.cumsum(ops.cast(mask, "int32")) - 1, -1)
-    return ops.segment_sum(ops.arange(size(mask), dtype="int32"), ranks, size(mask))
+    return ops.segment_sum(values, ranks, size(mask))
 
 
 def add_at(totals: Tensor, places: Tensor, values: Tensor) -> Tensor:

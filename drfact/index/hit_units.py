@@ -22,7 +22,7 @@ def hit_arrays(index: Index, unit: Unit) -> Arrays:
     Returns:
         `hit_groups`, the first row of each fact's paragraph, or of its passage if that is the
         unit. And `hit_keys`, which is equal for the facts of one hit, and for hits that would
-        show the same text.
+        show the same text. No key is above its fact's row.
     """
     facts, originals = index.facts, index.repeats.originals
     rows = np.arange(len(facts), dtype=np.int32)

@@ -1,6 +1,7 @@
 """An index as the named arrays that the model reads. Large ones share the index's memory.
 
-A ragged table `x` is two arrays: its values `x`, and `x_splits`, where each fact's row begins.
+S is its values `links` and its row splits `links_splits`. Any other ragged table `x` is its values,
+`x_starts` and `x_lengths`. The last two begin with an empty row for the id -1.
 
 | array | shape | content |
 |---|---|---|
@@ -46,9 +47,9 @@ def arrays_of(index: Index) -> Arrays:
         "fact_vectors": index.vectors.codes,
         "concept_vectors": index.concept_vectors.codes,
         **ragged("links", index.followers),
-        **ragged("mentions", e.concepts),
-        **ragged("words", e.tokens),
-        **ragged("postings", bm25.postings),
+        **_with_extents("mentions", e.concepts),
+        **_with_extents("words", e.tokens),
+        **_with_extents("postings", bm25.postings),
         "posting_weights": bm25.weights,
         "mention_spans": e.spans,
         "mention_likeness": index.likeness,
@@ -68,14 +69,23 @@ def arrays_of(index: Index) -> Arrays:
 
 
 def ragged(name: str, table: Ragged) -> Arrays:
-    """Name the two arrays of a ragged table."""
+    """Name the values and the row splits of a ragged table."""
     return {name: _never_empty(table.values), f"{name}_splits": table.row_splits}
+
+
+def _with_extents(name: str, table: Ragged) -> Arrays:
+    """Name a ragged table's values, and its rows' starts and lengths after those of row -1."""
+    if len(table.values) >= 2**31:
+        raise DrFactError(f"Expected an index of under {2**31:,} {name}. Split the corpus.")
+    splits = np.concatenate([[0], table.row_splits], dtype=np.int32, casting="unsafe")
+    return {name: table.values, f"{name}_starts": splits[:-1], f"{name}_lengths": np.diff(splits)}
 
 
 def longest_rows(arrays: Mapping[str, np.ndarray]) -> dict[str, int]:
     """Find the length to which XLA pads the rows of each table of facts."""
-    names = [name for name in ("links", "mentions", "words") if name in arrays]
-    return {name: int(np.diff(arrays[f"{name}_splits"]).max(initial=1)) for name in names}
+    lengths = {name: arrays.get(f"{name}_lengths", ()) for name in ("mentions", "words")}
+    lengths["links"] = np.diff(arrays.get("links_splits", (0,)))
+    return {name: int(np.max(own, initial=1)) for name, own in lengths.items()}
 
 
 def arrays_from_plain(vectors: Any, links: Any, mentions: Any, concept_vectors: Any) -> Arrays:
@@ -93,9 +103,9 @@ def arrays_from_plain(vectors: Any, links: Any, mentions: Any, concept_vectors: 
         "fact_vectors": facts.codes,
         "concept_vectors": given,
         **ragged("links", s),
-        **ragged("mentions", e),
-        **ragged("words", Ragged(nothing, np.zeros(count + 1, np.int64))),
-        **ragged("postings", Ragged(nothing, np.zeros(2, np.int64))),
+        **_with_extents("mentions", e),
+        **_with_extents("words", Ragged(nothing, np.zeros(count + 1, np.int64))),
+        **_with_extents("postings", Ragged(nothing, np.zeros(2, np.int64))),
         "posting_weights": np.zeros(0, np.float32),
         "mention_spans": np.tile(np.array([0, 1, 0, 0], np.int16), (len(e.values), 1)),
         "mention_likeness": np.einsum("nd,nd->n", facts[e.row_ids], Vectors(given)[e.values]),

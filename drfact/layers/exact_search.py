@@ -37,12 +37,14 @@ def inner_products(queries: Tensor, codes: Tensor) -> Tensor:
     return matmul(queries, ops.transpose(codes)) * ops.cast(scales, "float16")
 
 
-def bm25_scores(starts: Tensor, ends: Tensor, facts: Tensor, weights: Tensor, count: int) -> Tensor:
+def bm25_scores(
+    starts: Tensor, lengths: Tensor, facts: Tensor, weights: Tensor, count: int
+) -> Tensor:
     """Add up the postings of each question's terms.
 
     Args:
         starts: (batch, terms), where each term's postings begin.
-        ends: (batch, terms), where they end.
+        lengths: (batch, terms), how many it has.
         facts: (postings,), the fact of each posting.
         weights: (postings,), its BM25 weight.
         count: the number of facts.
@@ -50,9 +52,8 @@ def bm25_scores(starts: Tensor, ends: Tensor, facts: Tensor, weights: Tensor, co
     Returns:
         float32 (batch, count), in proportion to BM25. A fact with none of the terms has -inf.
     """
-    batch, lengths = ops.shape(starts)[0], ints(ends - starts)
-    limits = ops.cumsum(lengths, axis=1)
-    shifts, totals = ints(starts) - (limits - lengths), limits[:, -1:]
+    batch, limits = ops.shape(starts)[0], ops.cumsum(lengths, axis=1)
+    shifts, totals = starts - (limits - lengths), limits[:, -1:]
 
     def add_more(done: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
         steps = done + count_to(min(_POSTINGS_AT_ONCE, count))[None]

@@ -7,7 +7,7 @@ from drfact.backends.keras import Tensor, Tensors, keras, ops
 from drfact.backends.primitives import fixed_shapes, pick, quotient, rows, shaped_like
 from drfact.layers import default_scorers, paper_scorers
 from drfact.layers.beams import extended
-from drfact.layers.describe import Asked, describe_facts, describe_links, without_copies
+from drfact.layers.describe import Asked, Facts, describe_facts, describe_links, without_copies
 from drfact.layers.fact_index import FactIndex
 from drfact.layers.searching_hop import searching_hop, staying_facts
 from drfact.layers.step import Step
@@ -125,11 +125,11 @@ class FactFollow(Step):
         (batch, source_count, room), facts = ops.shape(ids), sources["chains"][:, :, 0]
         by_question, by_source = (batch, source_count * room), (batch * source_count, room)
         nested = batch, source_count, room
-        own = describe_facts(asked, listed := reshaped(ids, by_question), index)
+        own = describe_facts(asked, listed := Facts.of(reshaped(ids, by_question), index), index)
         links = describe_links(asked, facts, listed, index)
         matches = reshaped(own["matches"], (*by_source, asked.width))
         ids, bridges = (reshaped(x, by_source) for x in (ids, links["bridges"]))
-        ids = reshaped(without_copies(ids, matches, bridges, index), nested)
+        ids = reshaped(without_copies(asked, ids, matches, bridges, index), nested)
         features = ops.concatenate([links["features"], own["features"]], axis=2)
         fade = BONUS_FADE ** (sources["chains"].shape[2] - 1)
         prior = links["prior"] * (self.settings.names * fade)

@@ -143,14 +143,14 @@ class FactIndex(keras.layers.Layer):
         # In the form that ONNX Runtime fuses into one operation.
         return codes / ops.sqrt(ops.mean(ops.square(codes), axis=-1, keepdims=True) + 1e-9) * scale
 
-    def bounds(self, name: str, ids: Tensor) -> tuple[Tensor, Tensor]:
-        """Find where the rows `ids` of a ragged table start and end. Row -1 is empty."""
-        starts, ends = _bounds(self.table(f"{name}_splits"), ids)
-        return ints(starts), ints(ends)
+    def extents(self, name: str, ids: Tensor) -> tuple[Tensor, Tensor]:
+        """Find the starts and the lengths of some rows of a ragged table. Row -1 is empty."""
+        places = ids + 1
+        return self.read(f"{name}_starts", places), self.read(f"{name}_lengths", places)
 
     def entries(self, name: str, ids: Tensor) -> Entries:
-        """List the "words" or the "mentions" of the facts `ids`."""
-        return Entries.between(*self.bounds(name, ids), self.longest[name])
+        """List the "words" or the "mentions" of the facts `ids` (facts,)."""
+        return Entries.of(*self.extents(name, ids), self.longest[name])
 
     def followers(self, ids: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Read rows of S.
@@ -166,7 +166,8 @@ class FactIndex(keras.layers.Layer):
             values, starts, ends = on_host(self.host.followers, ids, results)
             return values, starts, ends
         links = self.links
-        return links.values, *_bounds(links.row_splits, ids)
+        splits = links.row_splits
+        return links.values, rows(splits, ops.maximum(ids, 0)), rows(splits, ids + 1)
 
     def call(self, queries: Tensor, k: int = 10) -> Tensor:
         """Find the facts whose vectors have the largest inner product with each query.
@@ -195,8 +196,8 @@ class FactIndex(keras.layers.Layer):
             scores = inner_products(queries, self.table("fact_vectors"))
         else:
             postings = self.table("postings"), self.table("posting_weights")
-            bounds = self.bounds("postings", queries)
-            scores = bm25_scores(*bounds, *postings, self.count("fact_vectors"))
+            extents = self.extents("postings", queries)
+            scores = bm25_scores(*extents, *postings, self.count("fact_vectors"))
         scores = ops.where(self.table("allowed") > 0, scores, -np.inf)
         return best_facts(scores, k, self.table("originals"))
 
@@ -205,10 +206,6 @@ class _Untracked:
     """Holds tensors that Keras must not take for the layer's state."""
 
     tables: Tensors
-
-
-def _bounds(splits: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
-    return rows(splits, ops.maximum(ids, 0)), rows(splits, ids + 1)
 
 
 def _stored_type(dtype: str) -> str:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from drfact.backends.keras import Tensors, keras, ops
 from drfact.layers import default_scorers, paper_scorers
 from drfact.layers.beams import first_beam
-from drfact.layers.describe import Asked, describe_facts, mention_any, without_copies
+from drfact.layers.describe import Asked, Facts, describe_facts, mention_any, without_copies
 from drfact.layers.fact_index import FactIndex
 from drfact.layers.step import Step
 from drfact.layers.tensors import count_to, distinct, mask_of, without
@@ -50,8 +50,8 @@ class FirstFacts(Step):
             by_words = index.search("words", question["terms"], settings.lexical_facts)
             ids = ops.concatenate([ids, by_words], axis=1)
         ids = distinct(ids, question["hidden"])
-        described = describe_facts(asked, ids, index)
-        ids = without_copies(ids, described["matches"], 0, index)
+        described = describe_facts(asked, Facts.of(ids, index), index)
+        ids = without_copies(asked, ids, described["matches"], 0, index)
         log_weights = self.scorer.call(
             **{name: question[name] for name in ("vector", "context", "weights", "keys")},
             facts=index.vectors(ids),

@@ -4,8 +4,7 @@ A question with several parts needs a hit for each. So chains are taken from the
 each one taken lowers those that start on the same words, and those that branch from the same start.
 """
 
-from functools import reduce
-from operator import or_
+import numpy as np
 
 from drfact.backends.keras import Tensor, Tensors, ops
 from drfact.backends.primitives import matmul, pick, quotient, rows, shaped_like, size
@@ -15,6 +14,7 @@ from drfact.layers.tensors import (
     count_to,
     flat,
     floats,
+    ints,
     lookup,
     mask_of,
     numbered,
@@ -30,6 +30,7 @@ BRANCH = 0.7  # for each hit that was already reached from the same start
 DEPTH = 4.0  # for each fact after its second, since each link may be a wrong turn
 
 _NEVER = -1e9
+_NEGLIGIBLE = 1e-6  # Of the question's weight. Rounding leaves as much.
 
 
 def choose_hits(question: Tensors, chains: Tensors, top: Tensor, index: FactIndex) -> Tensors:
@@ -53,7 +54,7 @@ def choose_hits(question: Tensors, chains: Tensors, top: Tensor, index: FactInde
     (batch, count, hops), present = ops.shape(facts), mask_of(facts)
     depth = ops.maximum(ops.sum(present, axis=2) - 2.0, 0.0)
     weights = ops.log_softmax(log_weights) - DEPTH * depth + (1.0 - present[:, :, 0]) * _NEVER
-    keys = without(index.read("hit_keys", ops.maximum(facts, 0)), facts < 0)
+    keys = ops.minimum(index.read("hit_keys", ops.maximum(facts, 0)), facts)
     keys = shaped_like(numbered(ops.reshape(keys, (batch, count * hops))), keys)
     if "covered" in chains:
         weights = _discounted(weights, keys, question, chains, top, index)
@@ -93,43 +94,47 @@ def _discounted(
     (batch, count, hops), present = ops.shape(facts), mask_of(facts)
     every_group = index.read("hit_groups", ops.maximum(facts, 0))
     start_group = pick(every_group[:, :, 0], starts)
-    groups, words = numbered(start_group), pick(chains["covered"], starts)
-    # The facts of a chain that lie outside its start's group, each key once.
-    branches = floats(every_group != ops.expand_dims(start_group, 2)) * present
-    for later in range(hops - 1):
-        again = reduce(
-            or_, (ops.equal(keys[:, :, later], keys[:, :, n]) for n in range(later + 1, hops))
-        )
-        branches *= 1.0 - ops.expand_dims(floats(again), 2) * floats(count_to(hops) == later)
-    may_branch, places = ops.max(branches, axis=2), count_to(count)
-    flat_keys, flat_groups, flat_present = flat(keys), flat(groups), flat(present)
-    chain_of_key, key_count = quotient(count_to(size(keys)), hops), size(keys)
-    wanted, alive = floats(top), present[:, :, 0]
+    groups, words = flat(numbered(start_group)), pick(chains["covered"], starts)
     by_term = ops.transpose(words, (0, 2, 1))
 
-    def pending(waiting: Tensor, unclaimed: Tensor, closed: Tensor) -> Tensor:
-        gain = ops.squeeze(matmul(unclaimed, by_term), 1) * closed
-        return ops.maximum(floats(gain > 0), may_branch) * waiting
+    # A branch is a fact outside its chain's start, with a key that the chain did not have before.
+    alike = floats(ops.equal(ops.expand_dims(keys, 3), ops.expand_dims(keys, 2)))
+    again = ops.max(alike * np.triu(np.ones((hops, hops), np.float32), 1), axis=3)
+    branches = floats(every_group != ops.expand_dims(start_group, 2)) * (present - again * present)
+    may_branch, alive, wanted = ops.max(branches, axis=2), present[:, :, 0], floats(top)
+    # Padding belongs to no chain, and so is never taken.
+    owners = (quotient(count_to(size(keys)), hops) + 1) * flat(ints(present))
+    flat_keys, group_of_chain = flat(keys), shaped_like(groups, weights)
 
-    def take_next(weights: Tensor, waiting: Tensor, unclaimed: Tensor, active: Tensor) -> Tensors:
-        level, chain = ops.top_k(weights + (1.0 - active) * _NEVER, 1)
+    def take_next(_: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+        """Take one round.
+
+        `waiting` marks the chains not yet taken, and `closed` those of whose start no chain was.
+        `unclaimed` (batch, 1, terms) has the weights of the terms on which no taken chain starts,
+        and `gain` is each chain's sum of those.
+        """
+        weights, waiting, closed, unclaimed, gain = state
+        matters = ops.maximum(floats(gain * closed > _NEGLIGIBLE), may_branch) * waiting
+        level, chain = ops.top_k(weights + (matters * -_NEVER + _NEVER), 1)
         waiting *= floats(weights <= level)
+
         taken = flat(alive - waiting)
-        seen = ops.segment_sum(rows(taken, chain_of_key) * flat_present, flat_keys, key_count)
-        seen = ops.minimum(seen, 1.0)
-        opened = rows(ops.segment_sum(taken, flat_groups, size(groups)), flat_groups)
-        closed = shaped_like(floats(opened <= 0), weights)
+        seen = ops.segment_max(rows(ops.pad(taken, ((1, 0),)), owners), flat_keys, size(keys))
+        seen = ops.relu(seen)
+        closed = floats(rows(ops.segment_sum(taken, groups, size(groups)), group_of_chain) < 1)
         new = ops.sum(pick(branches, chain) * (1.0 - rows(seen, pick(keys, chain))), axis=2)
         claimed = pick(words, chain) * unclaimed * ops.expand_dims(pick(closed, chain), 2)
-        same = floats(ops.equal(groups, pick(groups, chain)))
-        waiting, closed = waiting * floats(places != chain), closed * (1.0 - same)
-        repeats = ops.squeeze(matmul(claimed, by_term), 1) * closed
-        weights -= waiting * (BRANCH * new * same + REPEATED_WORDS * repeats)
+        lost = ops.squeeze(matmul(claimed, by_term), 1)
+        same = floats(ops.equal(group_of_chain, pick(group_of_chain, chain)))
+        waiting -= waiting * floats(ops.equal(count_to(count), chain))
+        closed -= closed * same
+        weights -= waiting * (BRANCH * new * same + REPEATED_WORDS * lost * closed)
+
         short = ops.sum(reshaped(seen, (batch, count * hops)), axis=1, keepdims=True) < wanted
-        unclaimed -= claimed
-        waiting *= floats(short)
-        return weights, waiting, unclaimed, pending(waiting, unclaimed, closed)
+        goes_on = ops.max(floats(short & (level > _NEVER / 2))) > 0
+        return goes_on, weights, waiting, closed, unclaimed - claimed, gain - lost
 
     unclaimed = ops.expand_dims(ops.stop_gradient(question["weights"]), 1)
-    state = weights, alive, unclaimed, pending(alive, unclaimed, alive)
-    return ops.while_loop(lambda *state: ops.max(state[-1]) > 0, take_next, state)[0]
+    gain = ops.squeeze(matmul(unclaimed, by_term), 1)
+    state = ops.max(alive) > 0, weights, alive, alive, unclaimed, gain
+    return ops.while_loop(lambda goes_on, *_: goes_on, take_next, state)[1]

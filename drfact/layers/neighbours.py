@@ -9,11 +9,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from drfact.backends.keras import Tensor, Tensors, ops
-from drfact.backends.primitives import rows, size, true_places
+from drfact.backends.primitives import compressed, rows, size
 from drfact.layers.describe import Asked
 from drfact.layers.fact_index import FactIndex
 from drfact.layers.features import OFFSETS
-from drfact.layers.ragged import group_of, running_totals, shifted
+from drfact.layers.ragged import Entries, group_of, running_totals, shifted
 from drfact.layers.tensors import flat, floats, ints
 
 NEIGHBOURS = 6  # The most words that count for one mention.
@@ -67,13 +67,13 @@ def words_around(
 
     # Below, a word is named by its place plus 1, and 0 stands for no word.
     steps = _column(range(2))
-    inner = _take(_listed(is_asked), (first_inside + (steps + 1)) * ints(steps < inside))
+    inner = _take(_listed(words, is_asked), (first_inside + (steps + 1)) * ints(steps < inside))
     near = ops.concatenate([left + (steps - 2), right + steps])
     near = (near + 1) * ints((near >= begin) & (near < end))
     near = near * _take(ops.pad(ints(is_asked), ((1, 0),)), near)
     room = NEIGHBOURS - ops.minimum(inside, 2) - _count(ops.minimum(near, 1))
     far, is_after = _nearest(
-        rarity > 0, (far_left, near_left, near_right, far_right), left, right, room
+        words, rarity > 0, (far_left, near_left, near_right, far_right), left, right, room
     )
 
     # A word's row in its question's table, counted back from the row for no word.
@@ -97,14 +97,19 @@ def words_around(
 
 
 def _nearest(
-    marked: Tensor, limits: tuple[Tensor, ...], left: Tensor, right: Tensor, room: Tensor
+    words: Entries,
+    marked: Tensor,
+    limits: tuple[Tensor, ...],
+    left: Tensor,
+    right: Tensor,
+    room: Tensor,
 ) -> tuple[Tensor, Tensor]:
     """Merge the marked words on both sides of each mention, and keep the `room` nearest.
 
     `limits` has the start and end of the stretch before the mention, and of that after it.
     Returns the words, (NEIGHBOURS, mentions), and 1 for each that stands after the mention.
     """
-    places, totals = _listed(marked), running_totals(marked)
+    places, totals = _listed(words, marked), running_totals(marked)
     first_before, end_before, first_after, end_after = (rows(totals, at) for at in limits)
     count_before, count_after = end_before - first_before, end_after - first_after
     rank = _column(range(NEIGHBOURS))
@@ -123,9 +128,9 @@ def _nearest(
     return _take(places, chosen), is_after
 
 
-def _listed(mask: Tensor) -> Tensor:
+def _listed(words: Entries, mask: Tensor) -> Tensor:
     """List 0, and then each marked place plus 1."""
-    return ops.pad(true_places(mask) + 1, ((1, 0),))
+    return ops.pad(compressed(words.number, mask) + 1, ((1, 0),))
 
 
 def _count(marks: Tensor) -> Tensor:

@@ -18,13 +18,13 @@ from drfact.layers.tensors import count_to, flat, flattened, floats, ints, looku
 
 
 def list_pairs(
-    starts: Tensor, ends: Tensor, order: Tensor, most: tuple[int, int], index: FactIndex
+    starts: Tensor, lengths: Tensor, order: Tensor, most: tuple[int, int], index: FactIndex
 ) -> Tensors:
     """Take the concepts that the chains offer, best chain first, until there is no room.
 
     Args:
         starts: int32 (batch, chains), the first entry of E that each chain offers.
-        ends: int32 (batch, chains), the end of those entries.
+        lengths: int32 (batch, chains), how many it offers.
         order: int32 (batch, chains), the chains' places, best first.
         most: the most pairs, and the most distinct concepts, to take for a question.
         index: the corpus.
@@ -35,7 +35,7 @@ def list_pairs(
         its concept's place in `concepts`.
     """
     batch, chains = ops.shape(order)
-    listed = Entries.between(pick(starts, order), pick(ends, order), index.longest["mentions"])
+    listed = Entries.of(pick(starts, order), pick(lengths, order), index.longest["mentions"])
     concept, question = index.read("mentions", listed.place), listed.group(chains)
 
     def count_before(mask: Tensor) -> Tensor:
@@ -48,14 +48,15 @@ def list_pairs(
         )
 
     first = KeyTable(concept, question, batch, index.count("concept_rarity")).first_places()
-    slot = rows(count_before(ops.equal(first, count_to(size(first)))), first)
+    slot = rows(count_before(ops.equal(first, listed.number)), first)
     pair = count_before(has_slot := slot < most[1])
     kept, concept, pair, slot = listed.where(has_slot & (pair < most[0]), concept, pair, slot)
 
     def laid_out(values: Tensor, places: Tensor, room: Tensor, padding: int) -> Tensor:
         cells = kept.target(shifted(places, kept.group(chains), room))
-        table = ops.segment_max(values, cells, batch * room)
-        return reshaped(ops.maximum(table, padding), (batch, room))
+        return ops.maximum(
+            reshaped(ops.segment_max(values, cells, batch * room), (batch, room)), padding
+        )
 
     pairs, concepts = _room(pair, most[0]), _room(slot, most[1])
     return {
@@ -96,7 +97,7 @@ def describe_pairs(
     around = words_around(asked, last, count, path, (spans[START], spans[END]), index)
     words = floats(spans[END] - spans[START])
     length = lookup(ops.sum(mask_of(facts), axis=2), path)
-    starts, ends = index.bounds("mentions", last)
+    _, crowd = index.extents("mentions", last)
     key = asked.concepts.find(concept, group_of(path, count, size(last)))
     features = {
         "asked": floats(key < asked.concepts.count),
@@ -109,7 +110,7 @@ def describe_pairs(
         "rarity": 2.0 * index.read("concept_rarity", concept) - 1.0,
         "likeness": 2.0 * index.read("mention_likeness", entry),
         "words": ops.minimum(words - 1.0, 2.0),
-        "crowd": rows(ops.sqrt(floats(ends - starts)) / 2, path),
+        "crowd": rows(ops.sqrt(floats(crowd)) / 2, path),
         "position": floats(spans[START]) / ops.maximum(around["length"], 1.0),
         "second_hop": floats(ops.equal(length, 2.0)),
         "later_hop": floats(length > 2.0),
@@ -126,7 +127,7 @@ def describe_pairs(
 def _seen_before(chains: Tensor, paths: Tensor, concept: Tensor, index: FactIndex) -> Tensor:
     """Mark the pairs whose concept an earlier fact of their chain mentions.
 
-    `chains` are those of the later beams, after one single fact that stands for all `paths` below 1.
+    `chains` are those of the later beams, after one single fact. That stands for `paths` below 1.
     """
     batch, count, length = ops.shape(chains)
     if length == 1:

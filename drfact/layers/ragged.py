@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from drfact.backends.keras import Tensor, ops
-from drfact.backends.primitives import fixed_shapes, quotient, rows, size, true_places
+from drfact.backends.primitives import compressed, fixed_shapes, quotient, rows, size
 from drfact.layers.tensors import count_to, flat, ints
 
 
@@ -20,30 +20,32 @@ class Entries:
     Attributes:
         row: int32 (entries,), which of those rows each entry belongs to.
         place: (entries,), where the entry is in the table's values.
+        number: int32 (entries,), where it was in the list as that was first made.
         lengths: int32 (rows,), how many entries each row has.
-        offsets: int32 (rows,), where each row begins in the list as it was first made.
+        offsets: int32 (rows,), where each row begins in that first list.
     """
 
     row: Tensor
     place: Tensor
+    number: Tensor
     lengths: Tensor
     offsets: Tensor
 
     @classmethod
-    def between(cls, starts: Tensor, ends: Tensor, longest: int) -> Entries:
-        """List the places from each of `starts` up to each of `ends`, at most `longest` apart."""
-        starts, lengths = flat(starts), ints(flat(ends - starts))
+    def of(cls, starts: Tensor, lengths: Tensor, longest: int) -> Entries:
+        """List `lengths` places from each of `starts`. No length is above `longest`."""
+        starts, lengths = flat(starts), ints(flat(lengths))
         if fixed_shapes():
             numbers, steps = count_to(size(starts)), count_to(longest)
-            row = ops.where(steps < lengths[:, None], numbers[:, None], -1)
-            place = starts[:, None] + ops.cast(steps, starts.dtype)
-            return cls(flat(row), flat(place), lengths, numbers * longest)
+            row = flat(ops.where(steps < lengths[:, None], numbers[:, None], -1))
+            place = flat(starts[:, None] + ops.cast(steps, starts.dtype))
+            return cls(row, place, count_to(size(row)), lengths, numbers * longest)
         limits = ops.cumsum(lengths, axis=0)
         total, offsets = limits[-1], limits - lengths
-        ones = ops.ones(ops.shape(limits), "int32")
+        ones, number = ops.ones(ops.shape(limits), "int32"), count_to(total)
         row = ops.cumsum(ops.segment_sum(ones, limits, total + 1)[:-1], axis=0)
         shifts = rows(starts - ops.cast(offsets, starts.dtype), row)
-        return cls(row, ops.cast(count_to(total), starts.dtype) + shifts, lengths, offsets)
+        return cls(row, ops.cast(number, starts.dtype) + shifts, number, lengths, offsets)
 
     def group(self, rows_in_group: Tensor) -> Tensor:
         """Number each entry's group, such as its question, when so many rows make one."""
@@ -58,24 +60,24 @@ class Entries:
         return ops.where(self.row >= 0, places, -1) if fixed_shapes() else places
 
     def where(self, mask: Tensor, *columns: Tensor) -> tuple[Any, ...]:
-        """Keep the entries that a boolean mask marks.
+        """Keep the entries that a boolean mask marks. It can be done once.
 
         Returns:
             The new `Entries`, and then each of `columns` (entries,) cut down in the same way.
         """
         if fixed_shapes():
             return replace(self, row=ops.where(mask, self.row, -1)), *columns
-        kept = true_places(mask)
+        kept = compressed(self.number, mask)
         row, place, *cut = (rows(column, kept) for column in (self.row, self.place, *columns))
-        return replace(self, row=row, place=place), *cut
+        return replace(self, row=row, place=place, number=kept), *cut
 
     def sum(self, values: Tensor) -> Tensor:
         """Add up `values` (entries,) for each row."""
         return ops.segment_sum(values, self.row, size(self.lengths))
 
-    def max(self, values: Tensor, least: float = 0) -> Tensor:
-        """Find the largest of `values` (entries,) for each row. It is at least `least`."""
-        return ops.maximum(ops.segment_max(values, self.row, size(self.lengths)), least)
+    def max(self, values: Tensor) -> Tensor:
+        """Find the largest of `values` (entries,) for each row. An empty row's is far below 0."""
+        return ops.segment_max(values, self.row, size(self.lengths))
 
 
 def group_of(items: Tensor, in_group: Tensor, count: Tensor) -> Tensor:
@@ -146,7 +148,7 @@ class RowKeyTable:
         self._table = ops.segment_min(count_to(self.count), cells, (self.count + 1) * self._rows)
 
     def find(self, ids: Tensor, owners: Tensor) -> Tensor:
-        """Give each id's place among all the keys, looking in one row, or a number above `count`."""
+        """Do as `KeyTable.find`, looking for each id in the row that owns it."""
         return rows(self._table, self._cells(ids, owners))
 
     def _cells(self, ids: Tensor, owners: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from drfact.layers.describe import Asked
 from drfact.layers.fact_index import FactIndex
 from drfact.layers.pairs import describe_concepts, describe_pairs, list_pairs
 from drfact.layers.step import Step
-from drfact.layers.tensors import best_places, flattened, mask_of, masked, without
+from drfact.layers.tensors import best_places, flattened, ints, mask_of, masked, without
 
 # The share of a chain's bonus that counts here: a fact may be worth finding, and yet not answer.
 BONUS_KEPT = 0.5
@@ -60,9 +60,9 @@ class ReadOut(Step):
         sizes = [beam["chains"].shape[1] for beam in beams]
         hop_of = ops.convert_to_tensor(np.repeat(np.arange(len(beams), dtype=np.int32), sizes))
         log_weights = chains["log_weights"] - (1 - BONUS_KEPT) * chains.get("bonus", 0.0)
-        starts, ends = self._offered(question, chains, hop_of, len(beams), index)
+        starts, lengths = self._offered(question, chains, hop_of, len(beams), index)
         most = settings.pairs, settings.concepts
-        pairs = list_pairs(starts, ends, best_places(log_weights), most, index)
+        pairs = list_pairs(starts, lengths, best_places(log_weights), most, index)
         concepts, concept_mask = pairs["concepts"], mask_of(pairs["concepts"])
         inputs = {
             "hop_weights": question["hop_weights"],
@@ -94,11 +94,11 @@ class ReadOut(Step):
     def _offered(
         self, question: Tensors, chains: Tensors, hop_of: Tensor, hops: int, index: FactIndex
     ) -> tuple[Tensor, Tensor]:
-        """Find the range of E's entries that each chain offers as answers."""
+        """Find the start and the number of E's entries that each chain offers as answers."""
         if "mentions" in chains:  # The chains end in single mentions, as DrKIT's do.
-            return ops.maximum(chains["mentions"], 0), chains["mentions"] + 1
+            return ops.maximum(chains["mentions"], 0), ints(chains["mentions"] >= 0)
         facts = chains["chains"][:, :, 0]
         if self.settings.preset == "paper" and hops > 1:
             goes_on = ops.expand_dims(question["hops"] != 1, 1) if "hops" in question else True
             facts = without(facts, ops.logical_and(ops.equal(hop_of, 0), goes_on))
-        return index.bounds("mentions", facts)
+        return index.extents("mentions", facts)

@@ -6,7 +6,7 @@ from drfact.backends.keras import Tensor, Tensors, ops
 from drfact.backends.primitives import pick, quotient, rows, shaped_like, size
 from drfact.layers.beams import extended
 from drfact.layers.config import ModelConfig
-from drfact.layers.describe import Asked, describe_links
+from drfact.layers.describe import Asked, Facts, describe_links
 from drfact.layers.fact_index import FactIndex
 from drfact.layers.ragged import Entries, KeyTable
 from drfact.layers.tensors import (
@@ -47,7 +47,7 @@ def searching_hop(
     is_hit = repeated(ops.concatenate([hits, ids], axis=1))[:, settings.beam :]
     targets = KeyTable.of_rows(without(ids, ~is_hit), index.count("fact_vectors"))
     values, starts, ends = index.followers(flat(sources))
-    followers = Entries.between(starts, ends, index.longest["links"])
+    followers = Entries.of(starts, ends - starts, index.longest["links"])
     found = targets.find(ints(rows(values, followers.place)), followers.group(sources.shape[1]))
     followers, found = followers.where(found < targets.count, found)
     links, parents = link_matrix(followers, followers.row, found, source_weights, ids)
@@ -108,7 +108,9 @@ def next_beam(
     """Extend the chains at the places `parents` by the facts `ids`, unless they end there."""
     chains = pick(beam["chains"], parents)
     sources = chains[:, :, 0]
-    bridges = describe_links(Asked.of(question, index), sources, ids, index)["bridges"]
+    bridges = describe_links(Asked.of(question, index), sources, Facts.of(ids, index), index)[
+        "bridges"
+    ]
     stays = ops.equal(ids, sources)
     return {
         "chains": extended(chains, ids, stays, ids),

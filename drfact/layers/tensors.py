@@ -67,7 +67,9 @@ def lookup(table: Tensor, places: Tensor) -> Tensor:
         table: the numbers.
         places: int32, of any shape. Each counts through the flattened table.
     """
-    return rows(flat(table), places)
+    if len(places.shape) < 3:
+        return rows(flat(table), places)
+    return shaped_like(rows(flat(table), flat(places)), places)  # Quicker on ONNX Runtime.
 
 
 def flattened(places: Tensor, row_length: Tensor) -> Tensor:

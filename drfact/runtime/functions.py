@@ -3,7 +3,7 @@
 from typing import Any
 
 from drfact.backends.keras import Tensor, Tensors
-from drfact.layers.describe import Asked, describe_facts, describe_links
+from drfact.layers.describe import Asked, Facts, describe_facts, describe_links
 from drfact.layers.fact_index import FactIndex
 from drfact.layers.hits import choose_hits
 from drfact.runtime.base import SIDE_FUNCTIONS
@@ -27,9 +27,11 @@ def side_function(name: str, inputs: Tensors, top: Tensor, index: FactIndex) -> 
     """
     given = {k.removeprefix("given_"): v for k, v in inputs.items() if k.startswith("given_")}
     if name == "facts":
-        found = describe_facts(Asked.of(inputs, index), given["facts"], index)
+        found = describe_facts(Asked.of(inputs, index), Facts.of(given["facts"], index), index)
     elif name == "links":
-        found = describe_links(Asked.of(inputs, index), given["sources"], given["facts"], index)
+        found = describe_links(
+            Asked.of(inputs, index), given["sources"], Facts.of(given["facts"], index), index
+        )
     else:
         found = choose_hits(given, given, top, index)
     return {output: found[output] for output in SIDE_FUNCTIONS[name]}
