@@ -21,7 +21,7 @@ class ControlFlow:
     def __init__(self) -> None:
         self._functions: dict[str, list[onnx.GraphProto]] = {}  # By the name of their node.
         kinds = ("If", "StatelessIf", "While", "StatelessWhile")
-        self.handlers = dict.fromkeys(kinds, (self._set_aside, []))
+        self.handlers: dict[str, Any] = dict.fromkeys(kinds, (self._set_aside, []))
 
     def _set_aside(self, graph: Any, node: Any, *_: object) -> None:
         from tf2onnx.tf_loader import find_function
@@ -35,9 +35,9 @@ class ControlFlow:
 
     def completed(self, nodes: Sequence[Any]) -> list[Any]:
         """Return a graph's nodes, with each branch and loop made whole."""
-        whole = []
+        whole: list[Any] = []
         for node in nodes:
-            complete = {"If": self._branch, "Loop": self._loop}.get(node.op_type)
+            complete: Any = {"If": self._branch, "Loop": self._loop}.get(node.op_type)
             whole += complete(node, *self._functions[node.name]) if complete else [node]
         return whole
 

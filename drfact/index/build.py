@@ -27,6 +27,7 @@ from drfact.index.index import Index
 from drfact.index.links import LINK_RULES, Linking, LinkRules
 from drfact.index.mentions import Mentions, Vocabulary, keys_of, link_texts, write_mentions
 from drfact.index.search import recipe, write_search
+from drfact.index.summaries import write_summaries
 from drfact.index.vectors import Known, write_likeness, write_mention_vectors, write_vectors
 from drfact.sources.corpus import Corpus, Reading, read_corpus, read_vocabulary
 from drfact.sources.ledger import Ledger
@@ -261,7 +262,7 @@ def write_index(
     inputs = [digest, column_digest(titles), names or settings["miner"], code_digests]
     linked = draft.part("mentions", inputs, link)
     mentions = Mentions(linked)
-    draft.part("bm25", linked.name, lambda f: write_bm25(f, mentions))
+    bm25 = draft.part("bm25", linked.name, lambda f: write_bm25(f, mentions))
     linking = Linking(mentions, rules, mentions.rarity, hubs := rules.hub_count(mentions))
     blocks = linking.blocks(workers=workers)  # Nothing is computed until they are read.
     draft.part("links", [linked.name, asdict(rules)], lambda f: linking.write(f, blocks))
@@ -273,6 +274,7 @@ def write_index(
         vectors = encoded("fact", texts, facts.hashes, space)
     inputs = [linked.name, vectors.name, concepts.name]
     draft.part("likeness", inputs, lambda f: write_likeness(f, mentions, vectors, concepts))
+    draft.part("summaries", inputs, lambda f: write_summaries(f, mentions, bm25, vectors, concepts))
     searched("search", vectors)
     if how.mention_vectors:
         write = partial(

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from drfact.encoding.checkpoint import Checkpoint
-from drfact.index import migration
+from drfact.index import migration, summaries
 from drfact.index.arrays import Ragged, load
 from drfact.index.bm25 import BM25
 from drfact.index.codes import Vectors
@@ -63,6 +63,13 @@ class Index:
         self.vectors = load_vectors(stored.path("fact_vectors"))
         self.concept_vectors = load_vectors(stored.path("concept_vectors"))
         self.likeness = load(stored.path("likeness"), "likeness")
+        if "summaries" in stored.parts:
+            self.summaries = {
+                name: load(stored.path("summaries"), name) for name in summaries.NAMES
+            }
+        else:  # An older index.
+            sources = self.mentions, self.bm25, self.vectors, self.concept_vectors
+            self.summaries = summaries.summaries_of(*sources)
         self.search = Search(stored.path("search"))
         self.mention_vectors = self.mention_search = None
         if "mention_vectors" in stored.parts:

@@ -6,6 +6,7 @@ S is its values `links` and its row splits `links_splits`. Any other ragged tabl
 | array | shape | content |
 |---|---|---|
 | `fact_vectors`, `concept_vectors` | rows x width | D and the concepts' vectors, as int8 |
+| `fact_vectors_scales`, and so on | rows | what makes each a unit vector |
 | `links` | ragged | S |
 | `mentions` | ragged | E |
 | `mention_spans`, `mention_likeness`, `mention_kinds` | entries of E | what is known of each |
@@ -22,27 +23,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from drfact.compute.compiled import compiled
 from drfact.errors import DrFactError
 from drfact.index.arrays import Ragged, splits_of
 from drfact.index.codes import Vectors, codes_of
-from drfact.index.mentions import END, NESTED, START, SUBJECT, rarity
+from drfact.index.mentions import rarity
 
 if TYPE_CHECKING:
     from drfact.index.index import Index
 
 Arrays = dict[str, np.ndarray]
 
-# A number of `mention_kinds` counts through the cases of these traits, the last one fastest:
-# whether no content word follows the mention, whether it has a function word, whether it has
-# several words, whether it lies inside a longer one, and its `SUBJECT`.
-TRAITS = {"ends_fact": 2, "function_word": 2, "several_words": 2, "nested": 2, "role": 3}
-
 
 def arrays_of(index: Index) -> Arrays:
     """Name the index's arrays, with S as it is stored and no filter."""
     e, bm25 = index.mentions, index.bm25
-    mass, kinds = _describe(e.tokens, e.concepts.row_splits, e.spans, bm25.rarity)
     arrays = {
         "fact_vectors": index.vectors.codes,
         "concept_vectors": index.concept_vectors.codes,
@@ -53,17 +47,17 @@ def arrays_of(index: Index) -> Arrays:
         "posting_weights": bm25.weights,
         "mention_spans": e.spans,
         "mention_likeness": index.likeness,
-        "mention_kinds": kinds,
+        **index.summaries,
         "word_rarity": bm25.rarity,
         "concept_rarity": e.rarity,
         "concept_named": e.named.astype(np.float32),
-        "fact_mass": mass,
         "originals": index.repeats.originals,
-        "allowed": np.ones(len(mass), np.int8),
+        "allowed": np.ones(len(index.facts), np.int8),
         "hubs": np.array(index.hubs, np.int32),
     }
     if index.mention_vectors is not None:
         arrays["mention_vectors"] = index.mention_vectors.codes
+        arrays["mention_vectors_scales"] = index.mention_vectors.scales()
         arrays["mention_facts"] = e.concepts.row_ids
     return {name: _never_empty(array) for name, array in arrays.items()}
 
@@ -102,6 +96,8 @@ def arrays_from_plain(vectors: Any, links: Any, mentions: Any, concept_vectors: 
     arrays = {
         "fact_vectors": facts.codes,
         "concept_vectors": given,
+        "fact_vectors_scales": facts.scales(),
+        "concept_vectors_scales": Vectors(given).scales(),
         **ragged("links", s),
         **_with_extents("mentions", e),
         **_with_extents("words", Ragged(nothing, np.zeros(count + 1, np.int64))),
@@ -154,26 +150,3 @@ def _never_empty(array: np.ndarray) -> np.ndarray:
     if array.ndim == 0 or len(array):
         return array
     return np.full((1, *array.shape[1:]), array.dtype == np.int8, array.dtype)
-
-
-@compiled
-def _describe(
-    words: Ragged, splits: np.ndarray, spans: np.ndarray, word_rarity: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Work out `fact_mass` and `mention_kinds`, which depend on no question."""
-    values, starts = words
-    mass, kinds = np.zeros(len(splits) - 1, np.float32), np.zeros(len(spans), np.int8)
-    for fact in range(len(mass)):
-        first, total, last_content = starts[fact], 0.0, -1
-        for at in range(first, starts[fact + 1]):
-            total += word_rarity[values[at]]
-            last_content = at if word_rarity[values[at]] > 0 else last_content
-        mass[fact] = total
-        for entry in range(splits[fact], splits[fact + 1]):
-            end, function_word = first + spans[entry, END], False
-            for at in range(first + spans[entry, START], end):
-                function_word |= word_rarity[values[at]] == 0
-            kind = 2 * (last_content < end) + function_word
-            kind = 2 * kind + (spans[entry, END] - spans[entry, START] > 1)
-            kinds[entry] = 3 * (2 * kind + spans[entry, NESTED]) + spans[entry, SUBJECT]
-    return mass, kinds

@@ -23,6 +23,7 @@ from drfact.index.links import Linking
 from drfact.index.mentions import Linked, Mentions, Vocabulary, keys_of, link_texts, write_mentions
 from drfact.index.relinking import updated_links
 from drfact.index.search import update_search
+from drfact.index.summaries import write_summaries
 from drfact.index.vectors import Known, write_likeness, write_vectors
 from drfact.storage.drafts import Draft
 from drfact.text import mining
@@ -67,7 +68,7 @@ def splice_index(draft: Draft, old: Index, facts: Facts, rows: np.ndarray) -> di
         linked, likeness = _link_changed_facts(old, facts, before, vocabulary)
         write = partial(write_mentions, linked=linked, vocabulary=vocabulary, keep_order=True)
         mentions = Mentions(draft.part("mentions", key, write))
-        draft.part("bm25", key, lambda f: write_bm25(f, mentions))
+        bm25 = draft.part("bm25", key, lambda f: write_bm25(f, mentions))
 
         kept = np.flatnonzero(np.bincount(linked.concepts.values))  # Each concept's old number.
         kept[kept >= len(old.mentions.names)] = -1
@@ -88,6 +89,7 @@ def splice_index(draft: Draft, old: Index, facts: Facts, rows: np.ndarray) -> di
         )
         tables = vectors.result(), concepts
     draft.part("likeness", key, lambda f: write_likeness(f, mentions, *tables, likeness))
+    draft.part("summaries", key, lambda f: write_summaries(f, mentions, bm25, *tables))
     for unchanged in ("encoder", "vocabulary"):
         draft.keep(old.stored, unchanged)
     return {"facts": len(facts), "concepts": len(kept), "hubs": hubs}

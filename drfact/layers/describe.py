@@ -13,7 +13,7 @@ from drfact.backends.keras import Tensor, Tensors, ops
 from drfact.backends.primitives import matmul, quotient, rows, shaped_like, size
 from drfact.index.links import NESTED_STRENGTH, SUBJECT_STRENGTH
 from drfact.index.mentions import TITLE
-from drfact.index.model_arrays import TRAITS
+from drfact.index.summaries import TRAITS
 from drfact.layers.fact_index import FactIndex
 from drfact.layers.features import FACT_FEATURES, LINK_FEATURES
 from drfact.layers.questions import TERMS

@@ -22,17 +22,17 @@ _POSTINGS_AT_ONCE = 8192  # For each question.
 _FIXED_POINT = 2**19  # BM25 adds integers, so that the order of adding cannot change a ranking.
 
 
-def inner_products(queries: Tensor, codes: Tensor) -> Tensor:
+def inner_products(queries: Tensor, codes: Tensor, scales: Tensor) -> Tensor:
     """Score every row of a table of vectors, in float16.
 
     Args:
         queries: (batch, width).
-        codes: int8 (rows, width), each row standing for the unit vector of its direction.
+        codes: int8 (rows, width).
+        scales: (rows,), what scales each row of codes to unit length.
 
     Returns:
         float16 (batch, rows).
     """
-    scales = ops.rsqrt(ops.sum(ops.square(floats(codes)), axis=1))
     queries, codes = (ops.cast(x, "float16") for x in (ops.stop_gradient(queries), codes))
     return matmul(queries, ops.transpose(codes)) * ops.cast(scales, "float16")
 

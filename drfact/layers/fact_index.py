@@ -138,10 +138,9 @@ class FactIndex(keras.layers.Layer):
 
     def vectors(self, ids: Tensor, table: str = "fact_vectors") -> Tensor:
         """Return rows of D, or of another table of vectors, as float32. Padding gets row 0."""
-        codes = floats(rows(self.table(table), ops.maximum(ids, 0)))
-        scale = np.full(codes.shape[-1], codes.shape[-1] ** -0.5, np.float32)
-        # In the form that ONNX Runtime fuses into one operation.
-        return codes / ops.sqrt(ops.mean(ops.square(codes), axis=-1, keepdims=True) + 1e-9) * scale
+        ids = ops.maximum(ids, 0)
+        scales = ops.expand_dims(rows(self.table(f"{table}_scales"), ids), -1)
+        return floats(rows(self.table(table), ids)) * scales
 
     def extents(self, name: str, ids: Tensor) -> tuple[Tensor, Tensor]:
         """Find the starts and the lengths of some rows of a ragged table. Row -1 is empty."""
@@ -191,15 +190,18 @@ class FactIndex(keras.layers.Layer):
             results = [((queries.shape[0] if fixed_shapes() else None, k), "int32")]
             return on_host(partial(self.host.search, kind, k), queries, results)[0]
         if kind == "mentions":
-            return best_rows(inner_products(queries, self.table("mention_vectors")), k)
+            return best_rows(self._inner_products(queries, "mention_vectors"), k)
         if kind == "facts":
-            scores = inner_products(queries, self.table("fact_vectors"))
+            scores = self._inner_products(queries, "fact_vectors")
         else:
             postings = self.table("postings"), self.table("posting_weights")
             extents = self.extents("postings", queries)
             scores = bm25_scores(*extents, *postings, self.count("fact_vectors"))
         scores = ops.where(self.table("allowed") > 0, scores, -np.inf)
         return best_facts(scores, k, self.table("originals"))
+
+    def _inner_products(self, queries: Tensor, table: str) -> Tensor:
+        return inner_products(queries, self.table(table), self.table(f"{table}_scales"))
 
 
 class _Untracked:

@@ -101,8 +101,8 @@ class Reader:
             if answer := self._compared(comparison, sides):
                 results[number] = [answer], sides[0][0]
         others = [number for number in range(len(questions)) if number not in results]
-        for number, own in zip(others, read([questions[n] for n in others], top), strict=True):
-            results[number] = self._answers(*own, top, is_guess=number in comparisons), own[0]
+        for number, side in zip(others, read([questions[n] for n in others], top), strict=True):
+            results[number] = self._answers(*side, top, number in comparisons), side[0]
         return [results[number] for number in range(len(questions))]
 
     def context(self, found: Found) -> tuple[Context, Encoding] | None:

@@ -105,13 +105,13 @@ def export_heads(model: SavedModel, example: Mapping[str, np.ndarray]) -> onnx.M
             pauses.append(json.loads(pause) | {"ask": own or f"out_ask_{number}"})
         return outputs
 
-    specs = {
+    inputs: dict[str, Any] = {
         **questions,
         "top": ((), "int32"),
         **{f"index_{name}": spec for name, spec in tables.items()},
         **{f"given_{name}": spec for name, spec in given.items()},
     }
-    return _with_pauses(export_open(function, variables, specs), pauses)
+    return _with_pauses(export_open(function, variables, inputs), pauses)
 
 
 def _with_pauses(graph: onnx.ModelProto, pauses: list[Any]) -> onnx.ModelProto:

@@ -1,12 +1,13 @@
 """Answer on ONNX Runtime. TensorFlow is loaded only if the cache lacks the model's graph."""
 
 import json
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import cache, partial
 from itertools import chain, count
 from pathlib import Path
-from typing import Any
+from threading import Lock
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +23,23 @@ from drfact.runtime.base import SIDE_FUNCTIONS, Request, Runtime, Trace
 from drfact.storage.files import digest, source_digest
 
 _CHUNK = 96  # Questions that are encoded together.
+_CODE = ("index", "layers", "model", "runtime")  # The packages that the graph is made with.
 _MOST_HITS = 2**31 - 1
+
+
+class _Part(NamedTuple):
+    """One of the graphs that `cut` makes, opened.
+
+    Attributes:
+        pauses: those that the host must answer before it runs.
+        tables: for each input that is one of the index's arrays, that array's name.
+    """
+
+    session: Any
+    pauses: list[dict[str, Any]]
+    inputs: list[str]
+    tables: dict[str, str]
+    outputs: list[str]
 
 
 class ExportedHeads:
@@ -33,10 +50,8 @@ class ExportedHeads:
     """
 
     def __init__(self, model: SavedModel) -> None:
-        code = [
-            source_digest(Path(__file__).parents[1] / p) for p in ("layers", "model", "runtime")
-        ]
-        self._model, self._uses = model, dict[Any, list[Any]]()
+        code = [source_digest(Path(__file__).parents[1] / name) for name in _CODE]
+        self._model, self._uses, self._lock = model, dict[Any, list[_Part]](), Lock()
         self._key = digest(code, asdict(model.config), model.checkpoint.width, model.layers_key)
 
     def run(self, inputs: Arrays, outputs: tuple[str, ...], host: Host | None = None) -> Arrays:
@@ -45,46 +60,49 @@ class ExportedHeads:
         Args:
             inputs: all but the index's arrays.
             outputs: names, as `export_heads` gives them.
-            host: has those arrays, and answers at the graph's pauses.
+            host: has those arrays, and answers at the graph's pauses. A baseline has none.
         """
-        use = outputs, host.offers if host else frozenset[str]()
-        if use not in self._uses:
-            self._uses[use] = self._open(*use, host.arrays if host else inputs)
+        arrays, pausing = (host.arrays, host.offers) if host else (inputs, frozenset[str]())
+        if (outputs, pausing) not in self._uses:
+            with self._lock:
+                if (outputs, pausing) not in self._uses:
+                    self._uses[outputs, pausing] = list(self._open(outputs, pausing, arrays))
         known = {f"in_{name}": array for name, array in inputs.items()}
-        for session, pauses, names, tables, results in self._uses[use]:
-            for pause in pauses if host else ():
+        for part in self._uses[outputs, pausing]:
+            for pause in part.pauses:
+                assert host
                 known |= zip(pause["answers"], _answer(host, pause, known), strict=True)
-            feed = {name: known[name] for name in names if name in known}
-            feed |= {name: host.arrays[table] for name, table in tables if name not in feed}
-            known |= zip(results, session.run(None, feed), strict=True)
+            feed = {n: known[n] if n in known else arrays[part.tables[n]] for n in part.inputs}
+            known |= zip(part.outputs, part.session.run(part.outputs, feed), strict=True)
         return {name: known[f"out_{name}"] for name in outputs if f"out_{name}" in known}
 
-    def _open(self, outputs: tuple[str, ...], kinds: Collection[str], example: Arrays) -> list[Any]:
+    def _open(
+        self, outputs: tuple[str, ...], pausing: Collection[str], example: Arrays
+    ) -> Iterator[_Part]:
         @cache
-        def parts() -> list[Any]:
+        def graphs() -> list[Any]:
             import onnx
 
             from drfact.backends.onnx_cut import cut, weight_shapes
 
             whole = onnx.load(CachedGraph(self._key, partial(self._export, example)).path())
             weights = self._model.weights_for(weight_shapes(whole))
-            wanted = [out.name for out in whole.graph.output if out.name[4:] in outputs]
-            return cut(whole, weights, wanted, kinds)
+            names = [output.name for output in whole.graph.output]
+            return cut(whole, weights, [n for n in names if n[4:] in outputs], pausing)
 
-        opened = []
+        def make(number: int) -> Any:
+            return optimised(graphs()[number])
+
         for number in count():
-            key = digest(self._key, self._model.key, outputs, sorted(kinds), number)
-            graph = CachedGraph(key, lambda number=number: optimised(parts()[number]))
-            session = graph.session(optimise=False)
-            metadata = {
-                k: json.loads(v) for k, v in session.get_modelmeta().custom_metadata_map.items()
-            }
-            names = [node.name for node in session.get_inputs()]
-            tables = [(name, name[9:]) for name in names if name.startswith("in_index_")]
+            key = digest(self._key, self._model.key, outputs, sorted(pausing), number)
+            session = CachedGraph(key, partial(make, number)).session(optimise=False)
+            metadata = session.get_modelmeta().custom_metadata_map
+            inputs = [node.name for node in session.get_inputs()]
+            tables = {name: name.removeprefix("in_index_") for name in inputs}
             results = [node.name for node in session.get_outputs()]
-            opened.append((session, metadata["pauses"], names, tables, results))
-            if metadata["last"]:
-                return opened
+            yield _Part(session, json.loads(metadata["pauses"]), inputs, tables, results)
+            if json.loads(metadata["last"]):
+                return
 
     def _export(self, example: Mapping[str, np.ndarray]) -> Any:
         from drfact.runtime.export import export_heads

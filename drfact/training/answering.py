@@ -77,7 +77,7 @@ def _items(run: Run, on_device: bool) -> list[Item]:
 
 def _search_on_device(run: Run) -> Callable[[np.ndarray], np.ndarray]:
     host = device_host(run.index, run.start.added_links)
-    names = ("fact_vectors", "originals", "allowed")
+    names = ("fact_vectors", "fact_vectors_scales", "originals", "allowed")
     index = FactIndex.holding({name: run.index.model_arrays[name] for name in names}, host)
     search = compiled_whole(
         lambda vectors: index.call(vectors, HITS), index.weights, xla=not host.offers

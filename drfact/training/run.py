@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, astuple, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -119,10 +119,10 @@ class Run:
                 [(rows, epoch) for rows in batches(lengths, config.batch_size, generator)]
                 for epoch in range(config.epochs)
             ],
-            losses=losses if parts else lambda batch: losses(*batch),
+            losses=losses if parts else partial(_spread, losses),
             validate=validate,
             network=network,
-            parts=parts and (lambda batch: parts(*batch)),
+            parts=partial(_spread, parts) if parts else None,
             xla=xla,
         )
         run: dict[str, Any] = config.identity(
@@ -138,6 +138,10 @@ class Run:
             run |= {"validated": figures}
             publish_model(self.draft, model, start, self.index, run, reader)
         return figures
+
+
+def _spread(function: Callable[..., Any], batch: tuple[np.ndarray, int]) -> Any:
+    return function(*batch)
 
 
 def summary(ranks: Sequence[Sequence[int | None]]) -> Figures:
