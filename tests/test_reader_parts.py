@@ -104,6 +104,24 @@ def test_a_comparison_asks_about_each_side(question, second_question, values, ou
 
 
 @pytest.mark.parametrize(
+    ("pairs", "outcome"),
+    [
+        ("France/French Italy/Italian America/American Austria/Austrian Niger/Nigerien", "yes"),
+        ("Nigeria/Nigerian Cuba/Cuban China/Chinese Germany/German Iraq/Iraqi US/American", "yes"),
+        ("England/Englishman Lebanon/Lebanese Thailand/Thai Wales/Welsh Serb/Serbian", "yes"),
+        ("Austria/Australia Austrian/Australian Niger/Nigeria Niger/Nigerian US/France", "no"),
+        ("Slovakia/Slovenia Malawi/Malaysia Mauritius/Mauritania Greece/Greenland", "no"),
+        ("India/Indiana Roman/Romanian Turkey/Turkmenistan Nigerien/Nigerian", "no"),
+    ],
+)
+def test_a_country_is_the_same_as_its_adjective_and_no_other(pairs, outcome):
+    comparison = find_comparison("Are Alder and Birch from the same country?")
+    for first, second in (pair.split("/") for pair in pairs.split()):
+        assert comparison.outcome(first, second) == outcome, (first, second)
+        assert comparison.outcome(second, first) == outcome, (second, first)
+
+
+@pytest.mark.parametrize(
     "question",
     [
         "Who owns the billing service?",

@@ -74,6 +74,24 @@ _OWNS = regex.compile(r"\b(?:(?:has|have|had) (?:the|an?)|whose) (\w+)(?: who| t
 # The lower-case words before two names: "the heads of" in "the heads of Sales and Support".
 _LEADING_WORDS = regex.compile(r"(?:\p{Ll}+[,:]? )+(?=[\p{Lu}\d])")
 _BE = regex.compile(r"\b(?:is|was|are|were|did|does|been|the|an?)\b")
+_ENDING = r"(?:[aeinoy]|[aeio]?an|i[ace]|[ln]?ese|ish|land|i?stani?|is[mt]|[eo]r|ern|ing|ed|al)?s?"
+_ONE_STEM = regex.compile(rf"(\w{{4,}}){_ENDING} \1{_ENDING}")
+# The places whose adjectives `_ONE_STEM` would miss, or would take for those of another place.
+_PLACES = """
+    argentina/argentine/argentinian/argentinean barbados/barbadian belgium/belgian
+    britain/british/briton burkina/burkinabe/burkinabé catalonia/catalan/catalonian cornwall/cornish
+    cyprus/cypriot denmark/danish/dane england/english finland/finnish/finn flanders/flemish
+    france/french/franco greece/greek guam/guamanian indiana ireland/irish kosovo/kosovar/kosovan
+    laos/laotian lebanon/lebanese macau/macao/macanese madagascar/malagasy/madagascan
+    martinique/martinican mauritius/mauritian moldova/moldovan/moldavia/moldavian
+    monaco/monegasque/monégasque/monacan montenegro/montenegrin mozambique/mozambican
+    netherlands/holland/dutch niger/nigerien norway/norwegian palestine/palestinian
+    panama/panamanian peru/peruvian philippines/filipino poland/polish/pole portugal/portuguese
+    romania/romanian scotland/scottish/scot seychelles/seychellois spain/spanish/spaniard
+    sweden/swedish/swede switzerland/swiss turkey/turkish/turk/türkiye wales/welsh
+""".split()
+_PLACE_OF = {word.removesuffix("s"): place for place in _PLACES for word in place.split("/")}
+_UNITED_STATES = regex.compile(r"\b(?:USA?|U\.S(?:\.A)?|United States)\b")
 
 
 @dataclass(frozen=True)
@@ -230,12 +248,20 @@ def _question(scale: str, subject: str, before: str, after: str) -> str:
 
 
 def _alike(first: str, second: str) -> bool:
-    """Tell whether one answer holds all the content words of the other.
-
-    Only a word's first four letters are compared, so that "India" and "Indian" count as the same.
-    """
+    """Tell whether one answer holds all the content words of the other, in any of their forms."""
     first_words, second_words = (
-        {word if word.isdigit() else word[:4] for word in words if word not in FUNCTION_WORDS}
-        for words in (regex.findall(r"\w+", text.casefold()) for text in (first, second))
+        set(regex.findall(r"\w+", _UNITED_STATES.sub("America", text).casefold())) - FUNCTION_WORDS
+        for text in (first, second)
     )
-    return first_words <= second_words or second_words <= first_words
+    return any(
+        all(any(_same_word(word, other) for other in theirs) for word in ours)
+        for ours, theirs in ((first_words, second_words), (second_words, first_words))
+    )
+
+
+def _same_word(first: str, second: str) -> bool:
+    """Tell whether two lower-case words are forms of one, as "italy" and "italian" are."""
+    places = {_PLACE_OF.get(word.removesuffix("man").removesuffix("s")) for word in (first, second)}
+    if places != {None}:
+        return len(places) == 1
+    return first == second or bool(_ONE_STEM.fullmatch(f"{first} {second}"))
