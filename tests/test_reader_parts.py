@@ -9,7 +9,7 @@ from drfact.reader.comparison import find_comparison
 from drfact.reader.context import Context, Piece
 from drfact.reader.scorer import FeatureScorer
 from drfact.reader.spans import read_spans
-from drfact.reader.values import amount_in, time_in, whole_value
+from drfact.reader.values import Value, amount_in, time_in, whole_value
 from drfact.reader.verdicts import VERDICT_FEATURES, Scores, judged
 from drfact.reader.wording import Wording
 from drfact.text.overlap import exact_match, f1
@@ -52,6 +52,47 @@ def test_a_span_grows_to_its_whole_value(text, part, whole):
 )
 def test_values_are_ordered_by_what_they_mean(parse, less, greater):
     assert (parse(less).order(parse(greater)), parse(greater).order(parse(less))) == (-1, 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "number", "measure"),
+    [
+        ("two hundred and fifty", 250, ""),
+        ("twenty five days", 25 * 86400, "duration"),
+        ("A hundred and one metres", 101, "length"),
+        ("one million, two hundred thousand and six", 1_200_006, ""),
+        ("two hundred and fifty thousand", 250_000, ""),
+        ("nineteen hundred", 1900, ""),
+        ("two thousand million", 2e9, ""),
+        ("two and a half million", 2.5e6, ""),
+        ("a five-hundred-metre track", 500, "length"),
+        ("twenty sixteen", 20, ""),
+        ("two and three", 2, ""),
+        ("between two hundred and three hundred", 200, ""),
+        ("between five hundred thousand and one million", 500_000, ""),
+    ],
+)
+def test_a_number_of_several_words(text, number, measure):
+    assert amount_in(text) == Value((number,), measure)
+
+
+@pytest.mark.parametrize(
+    ("text", "parts"),
+    [
+        ("1500 hours on 3 May 2020", (2020, 5, 3)),
+        ("at 0900 on the 3rd of May 2020", (2020, 5, 3)),
+        ("1200 people on May 3, 2020", (2020, 5, 3)),
+        ("$1500 in 2020", (2020,)),
+        ("140 million by 2020", (2020,)),
+        ("the 1500 m final of 2020", (2020,)),
+        ("1530 GMT", (15, 30)),
+        ("born in 1920 and died on 3 May 1990", (1920,)),
+        ("the 1994 Second Division", (1994,)),
+        ("the 1990s", (1990,)),
+    ],
+)
+def test_a_number_is_a_year_only_if_it_is_nothing_else(text, parts):
+    assert time_in(text).parts == parts
 
 
 def test_values_that_cannot_be_ordered():

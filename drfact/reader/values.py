@@ -1,6 +1,7 @@
 """Find values in text, such as dates and amounts, and read them so that they can be compared."""
 
 from dataclasses import dataclass
+from itertools import filterfalse
 
 import regex
 
@@ -26,7 +27,12 @@ _DATE = regex.compile(
       s?(?![,.]\d)(?P<before>\ ?BCE?)?
     )\b"""
 )
-_CLOCK = regex.compile(r"(?i)\b([012]?\d)(?::([0-5]\d)|(?= ?[ap]\.?m\b))(?: ?([ap])\.?m\b)?")
+_CLOCK = regex.compile(
+    r"""(?ix) \b(?|
+      ([012]?\d)(?::([0-5]\d)|(?=\ ?[ap]\.?m\b))(?:\ ?([ap])\.?m\b)?
+    | ([01]\d|2[0-3])([0-5]\d)\ ?(?:hours|hrs|h|GMT|UTC)\b
+    )"""
+)
 _SMALL = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
     "sixteen seventeen eighteen nineteen"
@@ -34,11 +40,23 @@ _SMALL = (
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety".split()
 _NUMBERS = {w: n for n, w in enumerate(_SMALL)} | {w: 10 * n for n, w in enumerate(_TENS, 2)}
 _SCALES = {"hundred": 1e2, "thousand": 1e3, "k": 1e3, "million": 1e6, "billion": 1e9, "bn": 1e9}
-_WORD = "|".join(_NUMBERS)
+_UNDER_100 = rf"(?:(?:{'|'.join(_TENS)})[ -](?:{'|'.join(_SMALL[1:10])})|{'|'.join(_NUMBERS)})\b"
+_AND = r",?[ -](?:and[ ])?"
+# The lookaheads keep two numbers apart, as in "between two hundred and three hundred".
+_UNDER_1000 = (
+    rf"(?:{_UNDER_100}|a(?=[ ](?:hundred|thousand|[mb]illion)\b))"
+    rf"(?:[ -]hundred\b(?:{_AND}(?>{_UNDER_100})(?![ -]hundred))?)?"
+)
+_IN_WORDS = rf"""{_UNDER_1000} (?:
+      [ -]billion{_AND}(?>{_UNDER_1000})(?![ -]billion)
+    | [ -]million{_AND}(?>{_UNDER_1000})(?![ -][mb]illion)
+    | [ -]thousand{_AND}(?>{_UNDER_1000})(?![ -](?:thousand|[mb]illion))
+    )*"""
 _AMOUNT = regex.compile(
     rf"""(?ix) (?<![\w.])(?P<sign>[-−])?(?P<currency>\p{{Sc}})?
-    (?: (?P<digits>\d+(?:,\d{{3}})*(?:\.\d+)?|\.\d+) | (?P<word>{_WORD})(?:-(?P<word>{_WORD}))?\b )
-    (?:\ ?(?P<scale>{"|".join(_SCALES)})\b)* [\ -]?(?P<unit>%|°[CF]|\p{{L}}+)?"""
+    (?: (?P<digits>\d+(?:,\d{{3}})*(?:\.\d+)?|\.\d+) | (?P<words>{_IN_WORDS}) )
+    (?P<half>\ and\ a\ half\b)? (?P<scales>(?:[\ -]?(?:{"|".join(_SCALES)})\b)*)
+    [\ -]?(?P<unit>%|°[CF]|\p{{L}}+)?"""
 )
 # For each kind of measure, the spellings of each unit and its size in a common unit.
 _UNITS: dict[str, dict[str, float]] = {
@@ -126,7 +144,7 @@ def time_in(text: str) -> Value | None:
         >>> time_in("on 4 July 1776")
         Value(parts=(1776, 7, 4), measure='date')
     """
-    if date := _DATE.search(text):
+    if date := next(filterfalse(_is_no_year, _DATE.finditer(text)), None):
         parts = [int(date["year"]) * (-1 if date["before"] else 1)]
         if month := date["month"]:
             parts.append(int(month) if month.isdigit() else _MONTHS.index(month.lower()) + 1)
@@ -148,12 +166,42 @@ def amount_in(text: str) -> Value | None:
     """
     if not (found := _AMOUNT.search(text)):
         return None
-    words = (_NUMBERS[word.casefold()] for word in found.captures("word"))
-    number = float(found["digits"].replace(",", "")) if found["digits"] else sum(words)
-    for scale in found.captures("scale"):
-        number *= _SCALES[scale.casefold()]
+    number = _number(found)
     unit = (found["unit"] or "").casefold()
     measure, size = _UNIT_OF.get(unit, ("", 1))
     if found["currency"]:
         measure, size = found["currency"], 1e6 if unit == "m" else 1
     return Value((number * size * (-1 if found["sign"] else 1),), measure)
+
+
+def _number(amount: regex.Match[str]) -> float:
+    """Work out the number in a match of `_AMOUNT`, without its sign or unit."""
+    number = float((amount["digits"] or "0").replace(",", "")) + 0.5 * bool(amount["half"])
+    total, last = 0.0, 0.0
+    for word in regex.findall(r"\w+", f"{amount['words'] or ''} {amount['scales']}".casefold()):
+        if not (scale := _SCALES.get(word)):
+            number += 1 if word == "a" else _NUMBERS.get(word, 0)
+        elif word == "hundred":
+            number *= scale
+        else:  # A scale multiplies all before it, unless it follows a greater one.
+            total = total + number * scale if scale < last else (total + number) * scale
+            number, last = 0, scale
+    return total + number
+
+
+def _is_no_year(date: regex.Match[str]) -> bool:
+    """Tell whether a match of `_DATE` is only a number, such as a price, a length or an hour."""
+    if not date[0].isdigit():
+        return False
+    text, start = date.string, date.start()
+    if regex.match(r"(?<=\p{Sc})|\d+ ?(?:GMT|UTC)\b", text, pos=start):
+        return True
+    if amount := _AMOUNT.match(text, start):
+        unit = amount["unit"] or ""  # One with a capital starts a name: "1994 Second Division".
+        if amount["scales"] or (
+            unit.casefold() in _UNIT_OF and not (unit.istitle() and unit.isalpha())
+        ):
+            return True
+    link = regex.match(r"(?: \p{L}+)? on (?:the )?", text, pos=date.end())
+    later = link and _DATE.match(text, link.end())  # "Flight 714 on 3 May 2020"
+    return bool(later and later["month"])
