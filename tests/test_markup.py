@@ -212,6 +212,24 @@ def test_what_a_passage_shows(write, name, content, text):
     assert [*passages(facts_in(write(name, content))).values()] == [text]
 
 
+@pytest.mark.parametrize(
+    ("names", "holds"),
+    [("a+b", True), ("a+x", False), ("x+y", False), ("a,b", True), ("a,x", True), ("x,y", False)],
+)
+def test_an_asciidoc_condition_on_several_attributes(read, names, holds):
+    text = f":a:\n:b:\n\nifdef::{names}[]\nSet.\nendif::[]\n\nifndef::{names}[Unset.]"
+    assert read("a.adoc", text) == ["Set." if holds else "Unset."]
+
+
+def test_a_repeated_asciidoc_cell_fills_each_column_and_runs_on_to_the_next_row(read):
+    table = "|===\n|Plan |Seats |Rooms\n\n|Basic 2*|5\n|Pro 3*^|9 |1 |2\n|==="
+    assert read("a.adoc", table) == [
+        "Plan: Basic; Seats: 5; Rooms: 5",
+        "Plan: Pro; Seats: 9; Rooms: 9",
+        "Plan: 9; Seats: 1; Rooms: 2",
+    ]
+
+
 def test_a_heading_ends_with_the_box_that_holds_it(read):
     page = "<h2>Help</h2><details><summary>Post</summary><h2>EU</h2>Two days.</details>Ask us."
     assert read("a.html", page, "title") == [("Help: Post: EU",), ("Help",)]

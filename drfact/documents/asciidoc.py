@@ -66,7 +66,8 @@ class _Reader:
         shown, includes = list[bool](), list[int]()
         for number, line in enumerate(_with_headings_marked(text), 1):
             if found := _CONDITION.match(line):
-                known = any(name in self._values for name in re.split("[,+]", found[2]))
+                needed = all if "+" in found[2] else any
+                known = needed(name in self._values for name in re.split("[,+]", found[2]))
                 holds = found[1] == "ifeval" or known == (found[1] == "ifdef")
                 if found[1] == "endif":
                     del shown[-1:]
@@ -181,7 +182,10 @@ class _Reader:
         cells: list[tuple[int, int, int, str]] = []
         first_line = number = lines[0][0] + before.count("\n")
         for width, down, sign, content in batched(parts, 4, strict=True):
-            cells.append((number, int(width or 1), int(down or 1) if sign == "+" else 1, content))
+            if sign == "*":  # "3*" repeats a cell, whereas "3+" makes it span.
+                cells += [(number, 1, 1, content)] * int(width or 1)
+            else:
+                cells.append((number, int(width or 1), int(down or 1), content))
             number += content.count("\n")
         stated = re.search(r'cols="([^"]*)"|cols=([^,\]]*)', style)
         columns = _column_count(stated[1] or stated[2] or "") if stated else 0
