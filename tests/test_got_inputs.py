@@ -4,9 +4,10 @@ import json
 import os
 
 import pytest
+from PIL import Image
 
 from drfact import DrFactError
-from drfact.got import Problem, read_problems, unseen
+from drfact.got import Problem, read_problems, training, unseen
 from drfact.got.config import ReasonerConfig
 from drfact.got.graph import parser
 from drfact.got.pretrained import Pretrained
@@ -140,3 +141,30 @@ def test_the_context_is_cut_and_the_question_never(t5):
     assert cut.tokens[3 - len(whole.tokens) :] == whole.tokens[3:]
     with pytest.raises(DrFactError, match="at most 29 tokens; found 5"):
         prompter.prompts([Problem("cat " * 45, ("red",))], [""])
+
+
+@pytest.mark.parametrize("content", ["[]", "[1]", '[["model_type", "t5"]]', "null", "7", '"t5"'])
+def test_a_config_that_is_no_object(write, content):
+    folder = write("t5/config.json", content).parent
+    with pytest.raises(DrFactError, match=r"config\.json: expected a JSON object"):
+        Pretrained(folder, "t5", "").read("config.json")
+
+
+def test_a_run_is_identified_by_which_problem_has_which_image(t5, dinov2, tmp_path, monkeypatch):
+    def stop(stage, plan, model, run, out, identity, folder):
+        raise DrFactError(identity["inputs"])
+
+    def inputs(*images):
+        problems = [
+            Problem(q, ("a",), image=i, answer=0) for q, i in zip("AB", images, strict=True)
+        ]
+        with pytest.raises(DrFactError, match=r"^[0-9a-f]{16}$") as stopped:
+            training.train(problems, tmp_path / "out", t5=t5, vision=dinov2)
+        return str(stopped.value)
+
+    monkeypatch.setattr(training, "_fit", stop)
+    red, blue, moved = (tmp_path / f"{name}.png" for name in ("red", "blue", "moved"))
+    for path, colour in ((red, "red"), (blue, "blue"), (moved, "red")):
+        Image.new("RGB", (16, 16), colour).save(path)
+    assert len({inputs(red, blue), inputs(blue, red), inputs(red, None), inputs(None, red)}) == 4
+    assert inputs(red, blue) == inputs(moved, blue)

@@ -56,9 +56,12 @@ class Pretrained:
     def read(self, file: str) -> dict[str, Any]:
         """Parse one of the model's JSON files, given its name."""
         try:
-            return dict(json.loads((self.folder / file).read_bytes()))
-        except ValueError as error:
+            content = json.loads((self.folder / file).read_bytes())
+        except (ValueError, RecursionError) as error:
             raise DrFactError(f"{self.folder / file}: expected JSON ({error}).") from None
+        if not isinstance(content, dict):
+            raise DrFactError(f"{self.folder / file}: expected a JSON object.")
+        return content
 
     @cached_property
     def config(self) -> dict[str, Any]:

@@ -101,7 +101,9 @@ def train(
         for image in images:
             model.images.pixels(image)  # Report an unreadable image before training starts.
     content = [repr(replace(problem, image=None)) for problem in problems]
-    inputs = digest(content, list(map(file_digest, images)), model.t5.key, asdict(shape))
+    image_keys = {image: file_digest(image) for image in images}
+    pictured = [(row, image_keys[p.image]) for row, p in enumerate(problems) if p.image]
+    inputs = digest(content, pictured, model.t5.key, asdict(shape))
     identity = asdict(replace(run, checkpoint_seconds=0)) | {"inputs": inputs}
     identity["vision"] = model.vision and model.vision.key
 
