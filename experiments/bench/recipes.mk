@@ -1,6 +1,5 @@
 # make bench       times drfact beside its peers, and rewrites experiments/bench/results.*
-# make bench-gpu   times the GPU path at the paper's size
-# They take the variables of `make experiments`, and:
+# It takes the variables of `make experiments`, and:
 #   SIZES   corpus sizes (default: 10,000, 100,000, the whole corpus, and 1,025,413)
 #   PARTS   redo only these parts, such as "answering training"
 BENCH := experiments/bench
@@ -15,8 +14,3 @@ bench: $(call model,default) $(VENV)/.peers
 		--model $(<D) --work $(RUNS)/bench --out $(BENCH)/results.json \
 		$(if $(SIZES),--sizes $(SIZES)) $(if $(PARTS),--parts $(PARTS))
 	$(BIN)/python $(BENCH)/report.py $(BENCH)/results.json
-
-bench-gpu: $(call model,default)
-	$(BIN)/python -m pip install --quiet --editable ".[gpu]"
-	$(BIN)/python $(BENCH)/run.py --corpus $(CORPUS) --vocab $(VOCAB) --dev $(DEV) --train $(TRAIN) \
-		--model $(<D) --work $(RUNS)/bench-gpu --out $(BENCH)/gpu.json --sizes 1025413 --parts build gpu
