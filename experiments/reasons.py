@@ -12,15 +12,13 @@ import numpy as np
 
 from drfact import Engine
 from drfact.evaluation.questions import read_questions
-from drfact.model.backends import ExportedBackend
-from drfact.model.driver import Trace
-from drfact.runtime.explain import answers, supports
-from drfact.model.presets import DRIVERS
-from drfact.layers.questions import prepare
+from drfact.layers.questions import Prepared, prepare
+from drfact.runtime.base import Request, Trace
+from drfact.runtime.explain import supports
 
 
 def score_of(trace: Trace, concept: int) -> float:
-    return float(np.exp(trace.scores[0][trace.pairs.concepts[0] == concept]).sum())
+    return float(np.exp(trace["scores"][trace["concepts"] == concept]).sum())
 
 
 def main() -> None:
@@ -30,26 +28,24 @@ def main() -> None:
     parser.add_argument("--data", required=True, nargs="+", type=Path)
     options = parser.parse_args()
     engine = Engine(options.index, options.model)
-    index, model, generator = engine.index, engine.model, np.random.default_rng(0)
-    encoder, hops = model.encoder(), model.config.hops
-    backend = ExportedBackend(model, encoder, index.followers)
-    driver = DRIVERS[model.config.preset](index, model.config, backend, model.added_links)
-    row_of = {name: row for row, name in enumerate(index.facts.ids)}
+    index, runtime, generator = engine.index, engine.runtime(), np.random.default_rng(0)
+    request = Request(engine.model.config.hops, concepts=True)
+
+    def traced(question: Prepared) -> Trace:
+        return runtime.map(lambda own: own, lambda _, trace: trace, [question], request)[0]
 
     drops, lengths = [], []
     for text in (q.text for path in options.data for q in read_questions(path, labelled=False)):
-        question = prepare(text, index, encoder)
-        trace = driver.run([question], hops)
-        for answer in answers(index, driver.tables, trace, 0, supports(trace, 0, 1)):
-            concept = index.mentions.names.index(answer.concept)
-            chain = [row_of[step.id] for step in answer.chain]
-            reached = np.intersect1d(trace.chains[0, :, 0], index.mentions.postings.row(concept))
+        question = prepare(text, index, runtime.encoder)
+        trace = traced(question)
+        for concept, score, _, chain in supports(trace, 1):
+            reached = np.intersect1d(trace["chains"][:, 0], index.mentions.postings.row(concept))
             others = generator.permutation(np.setdiff1d(reached, chain))[: len(chain)]
             lengths.append(len(chain))
             if len(others) == len(chain):
                 without = (replace(question, hidden=tuple(facts)) for facts in (chain, others))
-                left = [score_of(driver.run([asked], hops), concept) for asked in without]
-                drops.append(1 - np.array(left) / answer.score)
+                left = [score_of(traced(asked), concept) for asked in without]
+                drops.append(1 - np.array(left) / score)
     ours, theirs = 100 * np.array(drops).T
     figures = {
         "questions": len(drops),

@@ -11,16 +11,16 @@ from measure import Setup, in_turns
 from drfact.backends.keras import ops
 from drfact.encoding.encoder import Encoder
 from drfact.index.codes import Vectors, codes_of
+from drfact.index.host import Host
 from drfact.index.index import Index
-from drfact.model.presets import DefaultDriver
-from drfact.layers.questions import prepare
+from drfact.layers.fact_index import FactIndex
+from drfact.layers.questions import prepare, token_batch
 from drfact.model.saved import SavedModel
-from drfact.model.tensorflow_backend import TensorFlowBackend
 from drfact.training.batching import batches
 from drfact.training.config import TrainConfig
 from drfact.training.data import load_examples
 from drfact.training.evidence import find_evidence
-from drfact.training.losses import Item, losses
+from drfact.training.losses import Answering, Item, training_batch
 from drfact.training.tensorflow_optimiser import TensorFlowOptimiser
 
 FACTS = 4096
@@ -58,25 +58,28 @@ def training(setup: Setup) -> dict:
     encoder, network = saved.encoder(), saved.network()
     questions = [prepare(example.text, index, encoder) for example in examples]
     evidence = find_evidence(index, encoder, examples, questions, saved.config.hops)
-    items = list(
-        map(Item, questions, [example.concepts for example in examples], evidence, strict=True)
-    )
-    backend = TensorFlowBackend(network, index.followers, mixed=True)
-    driver = DefaultDriver(index, saved.config, backend, saved.added_links)
+    labelled = zip(questions, examples, evidence, strict=True)
+    items = [Item(q, example.concepts, own, own.steps[0]) for q, example, own in labelled]
+    network.encoder.use_mixed_precision(config.mixed_precision)
+    host = Host(index, saved.added_links)
+    task = Answering(network, FactIndex.holding(host.arrays, host), config)
+
+    def encoder_loss(batch: dict) -> dict:
+        found = network.encoder.call(batch["tokens"], batch["attend"], batch["picks"])
+        return {"any": ops.mean(found["vector"])}
+
     groups = [(part.trainable_variables, 1e-5) for part in (network.encoder, network.heads)]
-    whole = TensorFlowOptimiser(groups, 100, lambda own: losses(driver, own, config))
-    bare = TensorFlowOptimiser(
-        groups[:1], 100, lambda own: {"any": ops.mean(driver.encode(own)["vector"])}
-    )
+    whole = TensorFlowOptimiser(groups, 100, task.call, task)
+    bare = TensorFlowOptimiser(groups[:1], 100, encoder_loss, network.encoder)
     model = peer.load_encoder(saved.checkpoint.folder)
     model[0].auto_model.embeddings.requires_grad_(False)  # As ours are.
     adam = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], 1e-5, fused=True)
 
     def ours(rows: np.ndarray) -> None:
-        float(whole.step([items[row] for row in rows])[1])
+        float(whole.step([training_batch([items[row] for row in rows])])[1])
 
     def our_encoder(rows: np.ndarray) -> None:
-        float(bare.step([questions[row] for row in rows])[1])
+        float(bare.step([token_batch([questions[row] for row in rows])])[1])
 
     def theirs(rows: np.ndarray, half: bool) -> None:
         tokens = model.tokenizer(

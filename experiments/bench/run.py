@@ -55,9 +55,7 @@ def main() -> None:
     for name in ("vocab", "model", "work", "out"):
         parser.add_argument(f"--{name}", required=True, type=Path)
     parser.add_argument("--sizes", nargs="+", type=int)
-    parser.add_argument(
-        "--parts", nargs="+", choices=[*PARTS, "gpu"], help="redo only these in --out"
-    )
+    parser.add_argument("--parts", nargs="+", choices=PARTS, help="redo only these in --out")
     options = vars(parser.parse_args())
     out, parts = options.pop("out"), options.pop("parts")
     if not options["sizes"]:
@@ -68,7 +66,7 @@ def main() -> None:
     figures = json.loads(out.read_bytes()) if parts and out.exists() else {}
     figures["machine"] = machine()
     for part in parts or PARTS:
-        figures[part] = with_ratios(getattr(import_module(PARTS.get(part, part)), part)(setup))
+        figures[part] = with_ratios(getattr(import_module(PARTS[part]), part)(setup))
         out.write_text(json.dumps(figures, indent=1) + "\n")
         print(part, json.dumps(figures[part]), flush=True)
 

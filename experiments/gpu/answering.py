@@ -112,10 +112,7 @@ def _steps(runtime: Any, tables: dict[str, Any], longest: dict[str, int]) -> dic
         return index.search("facts", encode(batch, index), config.dense_facts)
 
     def words(batch: Arrays, index: Any) -> Any:
-        from drfact.backends.keras import ops
-
-        terms = ops.where(batch["term_features"][:, :, 0] > 0, batch["terms"], -1)
-        return index.search("words", terms, config.lexical_facts)
+        return index.search("words", batch["terms"], config.lexical_facts)
 
     def started(step: Callable[[Arrays, Any], Any]) -> _Start:
         function = compiled_whole(
