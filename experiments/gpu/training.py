@@ -15,7 +15,7 @@ from stage import Stage
 class _Clock:
     """Times a run of two epochs. A step lasts from the making of its batch to that of the next.
 
-    The first epoch compiles, and the second is measured. Only that one is validated.
+    The first epoch warms up, and the second is measured. Only that one is validated.
     """
 
     def __init__(self, stage: Stage, turn: ExitStack) -> None:
@@ -33,11 +33,25 @@ class _Clock:
         self._stage.record("batch", len(task.epochs[0][0][0]))
         return replace(task, parts=self._parts, validate=self._validate)
 
+    def compiled(self, optimiser: Any) -> Any:
+        """Compile a JAX optimiser's step for all shapes at once, which the loop does in turn."""
+        batches = (self._task.parts(batch) for epoch in self._task.epochs for batch in epoch)
+        examples = {_shapes_of(parts): parts for parts in batches}
+
+        def compile_one(parts: list[Any]) -> None:
+            with self._stage.timed(f"compiling for {parts[0]['tokens'].shape[1]} tokens"):
+                float(optimiser.step(parts)[1])
+
+        with self._stage.timed("compiling"):
+            list(self._stage.side_by_side(compile_one, examples.values()))
+        optimiser._values = []  # Forget those steps. They have not reached the variables.
+        self._shapes.update(examples)
+        return optimiser
+
     def _parts(self, batch: Any) -> list[Any]:
         self._end_step()
         began, parts = time.perf_counter(), self._task.parts(batch)
-        shapes = tuple(array.shape for part in parts for array in part.values())
-        label = f"{parts[0]['tokens'].shape[1]} tokens, {parts[0]['hidden'].shape[1]} hidden"
+        shapes, label = _shapes_of(parts), f"{parts[0]['tokens'].shape[1]} tokens"
         self._step = began, None if shapes in self._shapes else label
         self._shapes.add(shapes)
         return parts
@@ -47,7 +61,7 @@ class _Clock:
             (began, new), self._step = self._step, None
             self._steps.append((took := time.perf_counter() - began, bool(new)))
             if new:
-                self._stage.record(f"compiling step {len(self._shapes)}: {new}", took, "seconds")
+                self._stage.record(f"compiling for {new}", took, "seconds")
 
     def _validate(self) -> dict[str, float]:
         self._end_step()
@@ -72,10 +86,15 @@ class _Clock:
         return validated
 
 
+def _shapes_of(parts: list[Any]) -> tuple:
+    return tuple(array.shape for part in parts for array in part.values())
+
+
 def training(stage: Stage) -> None:
     """Train from the shipped heads with the default settings."""
     stage.load_keras()
-    from drfact.training import api, run
+    from drfact.backends.keras import ON_TENSORFLOW
+    from drfact.training import api, loop, run
 
     options, inputs, data = stage.options, stage.inputs, stage.inputs.files("train")
     if options.train_questions:
@@ -90,6 +109,11 @@ def training(stage: Stage) -> None:
         patches.enter_context(
             patch.object(run, "fit", lambda task, *more: fit(clock.watching(task), *more))
         )
+        if not ON_TENSORFLOW:
+            make = loop._optimiser
+            patches.enter_context(
+                patch.object(loop, "_optimiser", lambda *given: clock.compiled(make(*given)))
+            )
         patches.enter_context(patch.object(api, "open_method"))  # It would export for the CPU.
         out = stage.work / "model"
         api.train_model(stage.index, data, out, exclude=inputs.files("dev"), **settings)
