@@ -59,10 +59,12 @@ class _AllCores(Workers):
         """Open the device and, for a large corpus, compile for every length at once."""
         self._encoding = True
         self._stage.load_keras()
+        from drfact.encoding.on_gpu import _TOKENS
+
         encoder._on_gpu  # noqa: B018 (so that threads do not each load it)
 
         def compile_for(length: int) -> None:
-            count = 32_768 // length
+            count = _TOKENS // length
             encoder.run([[0] * length] * count, np.zeros((count, 0), np.int32))
 
         if self._facts >= SHARD:
