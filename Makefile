@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 DRFACT := $(BIN)/drfact
 
-.PHONY: install parser demo test lint faults resolve indices experiments bench bench-gpu got-experiments
+.PHONY: install parser demo test lint faults resolve indices experiments bench bench-gpu pack-gpu got-experiments
 .DEFAULT_GOAL := install
 
 install: $(VENV)/.installed
@@ -56,5 +56,6 @@ lint: install
 include indices/recipes.mk
 include experiments/recipes.mk
 include experiments/bench/recipes.mk
+include experiments/gpu/recipes.mk
 include experiments/got/recipes.mk
 include experiments/answers/recipes.mk

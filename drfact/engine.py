@@ -156,8 +156,11 @@ class Engine(Method):
             if least:
                 return self._map(ranked, wanted, texts)
             quick = self._map(partial(_if_any_concept, ranked), replace(wanted, top=0), texts)
-            pairs = zip(texts, quick, strict=True)
-            return [own or self._map(ranked, wanted, [text])[0] for text, own in pairs]
+            empty = [text for text, own in zip(texts, quick, strict=True) if not own]
+            again = iter(
+                self._map(ranked, wanted, empty, gpu=wants_gpu(len(texts))) if empty else ()
+            )
+            return [own or next(again) for own in quick]
 
         def read(texts: list[str], gpu: bool = False) -> list[Result]:
             search = partial(self._find, request, chains=chains, gpu=gpu)
@@ -210,7 +213,8 @@ class Engine(Method):
 
     def warm(self) -> None:
         self.ask("What is first?", reader=False)
-        if self.reads:
+        self.search("What is first?")
+        if self.reads and not wants_gpu(1):
             self.reader.warm()
             self.ask("What is first?")
 

@@ -3,11 +3,18 @@
 import os
 import shutil
 from functools import cache
+from importlib.util import find_spec
 
 from drfact.common.progress import log
 
 # Fewer texts than this are done on the processor before Keras has even loaded.
 GPU_FROM = 256
+
+
+@cache
+def backend_name() -> str:
+    """Name the back end that Keras will use, without loading it."""
+    return os.environ.get("KERAS_BACKEND") or ("tensorflow" if find_spec("tensorflow") else "jax")
 
 
 @cache
@@ -38,5 +45,9 @@ def has_gpu() -> bool:
 
 
 def wants_gpu(texts: int) -> bool:
-    """Tell whether there are enough texts to repay starting a GPU, and a GPU to start."""
-    return texts >= GPU_FROM and has_gpu()
+    """Tell whether some texts should go to a GPU.
+
+    On TensorFlow there must be enough to repay starting it. JAX takes any number there, since the
+    graphs for the CPU cannot be exported without TensorFlow.
+    """
+    return (texts >= GPU_FROM or backend_name() == "jax") and has_gpu()
