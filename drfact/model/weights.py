@@ -58,10 +58,12 @@ def _walk(path: str, item: Any, seen: set[int]) -> Iterator[tuple[str, Any]]:
         return
     if isinstance(item, keras.Layer):
         seen.add(id(item))
-        public = sorted(name for name in vars(item) if not name.startswith("_"))
-        inner = {name: getattr(item, name) for name in public + sorted({*vars(item)} - {*public})}
-        if isinstance(item, keras.Model):
-            inner["layers"] = item.layers
+        # In Keras's order. Its own list of the inner layers comes last, for any that are left.
+        names = {*vars(item), *["layers"] * isinstance(item, keras.Model)}
+        ordered = sorted(names, key=lambda name: (name == "_layers", name.startswith("_"), name))
+        if isinstance(item, keras.Sequential | keras.Function):
+            ordered.insert(0, "layers")
+        inner = {name: getattr(item, name) for name in ordered}
         below = [p for name in inner for p in _walk(f"{path}/{name}", inner[name], seen)]
         taken = {id(variable) for _, variable in below}
         own = [w for w in item.weights if id(w) not in taken and id(w) not in seen]
