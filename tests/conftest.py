@@ -1,15 +1,18 @@
 import os
 import random
+import shutil
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 import drfact
 from drfact.cli import main
 from drfact.index.index import Index
+from drfact.storage.files import cache_folder
 from tests.got_helpers import make_dinov2, make_t5
-from tests.helpers import DEMO, make_encoder
+from tests.helpers import DEMO, library_passages, make_encoder
 
 settings.register_profile(
     "seeded",
@@ -21,11 +24,27 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# The tests' tensors are so small that optimising the machine code takes longer than it saves.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 
 
 @pytest.fixture(scope="session", autouse=True)
 def cache(tmp_path_factory):
-    os.environ["DRFACT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    """One for all of xdist's workers, so that each graph is exported once."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+    os.environ["DRFACT_CACHE"] = str(root / "cache")
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    """A cache with the graphs exported so far, for a test that harms or counts its files."""
+    graphs, own = cache_folder("stages"), tmp_path / "cache"
+    graphs.mkdir(parents=True, exist_ok=True)
+    with FileLock(graphs.with_suffix(".lock")):
+        shutil.copytree(graphs, own / "stages")
+    monkeypatch.setenv("DRFACT_CACHE", str(own))
+    return own
 
 
 @pytest.fixture(autouse=True)
@@ -51,6 +70,14 @@ def indices(tmp_path_factory, encoder):
     ]
     drfact.build_index(facts, root / "paper", encoder=encoder, preset="paper", miner="rules")
     return {preset: Index(root / preset) for preset in ("default", "paper")}
+
+
+@pytest.fixture(scope="session")
+def library(tmp_path_factory, encoder):
+    """A corpus with titles, names, passages, hubs and repeated texts, under the tiny encoder."""
+    out = tmp_path_factory.mktemp("library")
+    drfact.build_index(library_passages(), out, encoder=encoder)
+    return Index(out)
 
 
 @pytest.fixture(scope="session")

@@ -12,10 +12,12 @@ import numpy as np
 import safetensors.numpy
 from tokenizers.implementations import BertWordPieceTokenizer
 
+from drfact import Passage
+from drfact.index.host import NO_LINKS, SEARCHES, Host
 from drfact.layers.config import PRESETS
-from drfact.model.presets import DRIVERS
-from drfact.layers.questions import prepare
+from drfact.layers.questions import prepare, token_batch
 from drfact.model.saved import SavedModel
+from drfact.runtime.base import Request
 from drfact.sources.corpus import read_corpus
 
 ROOT = Path(__file__).parent.parent
@@ -35,6 +37,40 @@ SMALL = {
     "concepts": 96,
     "batch_size": 8,
 }
+EVERYTHING = Request(concepts=True, top=10, reader=True)
+LIBRARY_QUESTIONS = [
+    "What do the sea otters of Port Amber eat in the kelp forest?",
+    "Who keeps the boats of Heron Bay, and which team sits in the old mill?",
+    "Is it kept by Team Amber?",
+    "Where does Odalys Brenwick store salt and copper wire for the night shift?",
+    "the water in the ___ is cold",
+    "zorblax",
+    QUESTIONS[8],
+    QUESTIONS[11],
+]
+
+
+def library_passages():
+    """Fewer than 256 facts, so that a preset's first search takes them all."""
+    chance, lines = random.Random(0), DEMO.read_text(encoding="utf-8").splitlines()
+    names = ["Port Amber", "Heron Bay", "Team Amber", "Odalys Brenwick", "Plimbly", "Old Mill"]
+    things = ["salt", "copper wire", "boats", "sea otters", "kelp forest", "cold water", "tea"]
+    passages = [Passage(f"line{n}", line, "demo") for n, line in enumerate(lines[:110])]
+    for n in range(30):
+        (title, name, other), (one, two, three) = chance.sample(names, 3), chance.sample(things, 3)
+        text = (
+            f"{name} keeps the {one} of {other} in the water. {lines[110 + n]} "
+            f"The team stores {two} and {three} for the night shift of {name}."
+        )
+        passages.append(Passage(f"page{n}", text, f"{n % 4}.md", title=title if n % 3 else ""))
+    listed = ", and the ".join(chance.choices([*things, "barn", "moon", "ice", "lamp"], k=24))
+    passages.append(Passage("list", f"Odalys Brenwick lists the {listed}.", "list.md"))
+    for n, name in enumerate(names[:3]):
+        passages += [
+            Passage(f"kept{n}", "It is kept by Team Amber.", f"{n}.md", title=name),
+            Passage(f"both{n}", "Boats leave Heron Bay. Salt is sold there.", title=names[3 + n]),
+        ]
+    return passages
 
 
 def make_tokenizer():
@@ -82,18 +118,40 @@ def make_encoder(folder, seed=0):
     return folder
 
 
-def random_model(index, **settings):
+def random_model(index, seed=0, **settings):
     """A model whose heads are all away from their starting values, and its network."""
     model = SavedModel.untrained(index, replace(PRESETS[index.preset], **settings))
     random.seed(0)  # For fixtures too, which run before `seeded`.
-    network, generator = model.network(), np.random.default_rng(0)
+    network, generator = model.network(), np.random.default_rng(seed)
     for weight in network.heads.weights:
         weight.assign(weight.numpy() + generator.normal(0, 0.05, weight.shape).astype("float32"))
     return model, network
 
 
-def driver_of(index, model, backend):
-    return DRIVERS[model.config.preset](index, model.config, backend, model.added_links)
+def tensors_of(index, added_links=NO_LINKS, searches=SEARCHES, unit="fact"):
+    """The index as a layer, with the tables for choosing hits."""
+    from drfact.layers import FactIndex
+
+    host = Host(index, added_links, searches)
+    return FactIndex.holding(host.arrays | index.hit_arrays(unit), host)
+
+
+def as_arrays(tensors):
+    from drfact.backends.keras import keras
+
+    return keras.tree.map_structure(np.asarray, tensors)
+
+
+def as_floats(figures):
+    return {name: float(value) for name, value in figures.items()}
+
+
+def run_eagerly(network, tensors, questions, hops=None, **options):
+    """The model's outputs as arrays. With `hops` of 0, each question takes as many as it wants."""
+    batch = token_batch(questions)
+    if hops is not None:
+        batch["hops"] = np.full(len(questions), hops, np.int32)
+    return as_arrays(network(batch, index=tensors, **options))
 
 
 def prepared(index, model, texts):
@@ -101,12 +159,39 @@ def prepared(index, model, texts):
     return [prepare(text, index, encoder) for text in texts]
 
 
-def dense_scores(index, trace):
+def labelled(index, model, texts):
+    """Training items whose labels are many, so that every loss has a right item in its beam."""
+    from drfact.training.evidence import Evidence
+    from drfact.training.losses import Item
+
+    steps = [np.arange(hop, len(index.facts), 5) for hop in range(model.config.hops)]
+    evidence, concepts = Evidence(steps, np.zeros((0, 2))), tuple(range(3, 400, 7))
+    return [Item(own, concepts, evidence, steps[0]) for own in prepared(index, model, texts)]
+
+
+def small_task(engine):
+    """The losses of an engine's model, cut down to two hops; a batch; and some weights to learn.
+
+    Those are one of the encoder, whose gradient goes through every step, and one of each scorer.
+    Compiling the update of all the others would take as long again.
+    """
+    from drfact.model.network import DrFactModel
+    from drfact.training.config import TrainConfig
+    from drfact.training.losses import Answering, training_batch
+
+    index, model = engine.index, replace(engine.model, config=replace(engine.model.config, hops=2))
+    network = DrFactModel(model.config, model.checkpoint)
+    network.adopt(model.weights())
+    batch = training_batch(labelled(index, model, LIBRARY_QUESTIONS[3:7]), padded=True)
+    parts = network.encoder, *network.heads.roles().values()
+    weights = [weight for part in parts for weight in part.trainable_variables[:1]]
+    return Answering(network, tensors_of(index, searches=()), TrainConfig()), batch, weights
+
+
+def dense_scores(index, found):
     """(batch, all concepts) of probabilities."""
-    table = np.zeros((len(trace.chains), len(index.mentions.names)))
-    for row, (ids, scores) in enumerate(
-        zip(trace.pairs.concepts, np.asarray(trace.scores), strict=True)
-    ):
+    table = np.zeros((len(found["concepts"]), len(index.mentions.names)))
+    for row, (ids, scores) in enumerate(zip(found["concepts"], found["scores"], strict=True)):
         table[row, ids[ids >= 0]] = np.exp(scores[ids >= 0])
     return table
 

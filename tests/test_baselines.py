@@ -2,20 +2,20 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 
 import drfact
 from drfact import DrFactError, Engine
-from drfact.baselines.drkit import DrKITDriver
 from drfact.baselines.reranker import PairScorer
 from drfact.encoding.encoder import Encoder
+from drfact.encoding.tokens import pad
 from drfact.index.index import Index
-from drfact.model.backends import ExportedBackend
 from drfact.model.config import BASELINES, METHODS
 from drfact.model.saved import SavedModel
-from drfact.model.tensorflow_backend import TensorFlowBackend
+from drfact.runtime.on_cpu import ExportedHeads
 from tests.helpers import (
     DEMO,
     DEMO_QUESTIONS,
@@ -26,7 +26,9 @@ from tests.helpers import (
     mlp,
     prepared,
     random_model,
+    run_eagerly,
     scaled,
+    tensors_of,
     top,
 )
 
@@ -72,26 +74,24 @@ def test_a_mention_vector_comes_from_its_tokens_states_in_transformers(index, en
 def test_drkit_is_its_equations(index):
     config = replace(BASELINES["drkit"], beam=300, temperature=0.2)
     model, network = random_model(index, **vars(config))
-    backend = TensorFlowBackend(network, index.followers, compiled=False)
-    driver = DrKITDriver(index, config, backend, model.added_links)
     questions = prepared(index, model, QUESTIONS[6:10])
-    trace = driver.run(questions, 2)
+    found = run_eagerly(network, tensors_of(index), questions)
 
     entries, count = index.mentions.concepts, len(index.mentions.names)
     names = np.eye(count)[entries.values].T  # (concepts, mentions)
     beside = dense_matrix(entries, count)[entries.row_ids].T - names
     m, c = index.mention_vectors[:].astype(float), index.concept_vectors[:].astype(float)
     scale, heads = np.sqrt(m.shape[1]), network.heads
-    for row, q in enumerate(driver.encode(questions)["vector"].numpy()):
+    for row, q in enumerate(found["question"]["vector"]):
         z = scaled(np.isin(np.arange(count), questions[row].concepts) * index.mentions.rarity)
-        alpha, total = np.exp(heads.query.hops(q[None]).numpy()[0]), 0
-        for hop, step in enumerate([heads.start, *heads.follows]):
+        alpha, total = np.exp(heads.query.scorer.hops(q[None]).numpy()[0]), 0
+        for hop, step in enumerate(layer.scorer for layer in (heads.first, *heads.follows)):
             q_t = q + mlp(step.question, q * scale) / scale
             h = q_t + mlp(step.translate, np.concatenate([z @ c, q_t]) * scale) / scale
             z = (names * scaled((z @ beside) * np.exp(m @ h / 0.2) * top(m @ h, 300))).max(axis=1)
             total = total + alpha[hop] * z
         assert np.count_nonzero(total) > 1
-        np.testing.assert_allclose(dense_scores(index, trace)[row], scaled(total), atol=1e-5)
+        np.testing.assert_allclose(dense_scores(index, found)[row], scaled(total), atol=1e-5)
 
 
 @pytest.mark.parametrize("method", ["drkit", "no-facts"])
@@ -146,13 +146,18 @@ def test_a_reranker_learns_and_keeps_the_answers_past_its_depth(index, reranker)
 
 def test_a_pair_is_read_as_transformers_reads_it(index, reranker):
     transformers, torch = pytest.importorskip("transformers"), pytest.importorskip("torch")
-    saved = SavedModel.open(reranker, index, "reranker")
-    saved = replace(saved, config=replace(saved.config, read_chains=True))
+    stored = SavedModel.open(reranker, index, "reranker")
+    saved = replace(stored, config=replace(stored.config, read_chains=True))
     network, encoder = saved.network(), saved.encoder()
     answer = drfact.Answer("kelp", 1.0, (drfact.Step("1", "Urchins graze on kelp.", ""),), 1.0)
     options = [("What do urchins eat?", answer, 3), ("Why?", replace(answer, chain=()), 1)]
-    backends = TensorFlowBackend(network, index.followers), ExportedBackend(saved, encoder, None)
-    exact, exported = (PairScorer(saved, encoder, backend)(options) for backend in backends)
+
+    def encode(tokens, picks, segments):
+        return network.encoder(**pad(tokens, segments), picks=picks.astype(np.int32))
+
+    heads = partial(ExportedHeads(stored).run, outputs=("scores",))
+    exact = PairScorer(saved, encoder, encode, network.heads)(options)
+    exported = PairScorer(saved, encoder, encoder.run, heads)(options)
     np.testing.assert_allclose(exported["scores"], exact["logits"] - np.log([3, 1]), atol=0.3)
 
     network.encoder.types.assign(np.random.default_rng(0).normal(size=(2, 32)).astype("float32"))
@@ -163,7 +168,7 @@ def test_a_pair_is_read_as_transformers_reads_it(index, reranker):
         "kelp",
         "[SEP]",
     ]
-    ours = backends[0].encode([pair.ids], np.arange(len(pair))[None], [pair.type_ids])["states"]
+    ours = encode([pair.ids], np.arange(len(pair))[None], [pair.type_ids])["states"]
     theirs = peer(torch.tensor([pair.ids]), token_type_ids=torch.tensor([pair.type_ids]))
     np.testing.assert_allclose(ours, theirs.last_hidden_state.detach().numpy(), atol=1e-4)
 

@@ -11,7 +11,6 @@ import pytest
 
 import drfact
 from drfact import DrFactError, Engine, got, integrity
-from drfact.storage.files import cache_folder
 from drfact.storage.stored import Stored
 from tests.helpers import ROOT
 
@@ -80,12 +79,10 @@ def test_verify_names_all_that_is_damaged_and_trusts_no_earlier_check(root, cli,
     assert cli("verify")[0] == 2
 
 
-def test_a_damaged_export_is_made_again(build, tmp_path, monkeypatch):
+def test_a_damaged_export_is_made_again(build, request):
     index = build("Otters eat urchins.", "Urchins graze on kelp.")
     expected = Engine(index, reader=False).ask(QUESTION, hops=1)
-    shutil.copytree(cache_folder("stages"), tmp_path / "cache" / "stages")
-    monkeypatch.setenv("DRFACT_CACHE", str(tmp_path / "cache"))
-    for path in cache_folder("stages").glob("*.onnx"):
+    for path in request.getfixturevalue("own_cache").glob("stages/*.onnx"):
         path.write_bytes(bytes(path.stat().st_size))
     assert Engine(index, reader=False).ask(QUESTION, hops=1) == expected
 

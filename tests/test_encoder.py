@@ -26,11 +26,11 @@ from drfact.encoding.settings import (
 from drfact.encoding.tokens import pad
 from drfact.encoding.transformer import Transformer
 from drfact.index.index import Index
-from drfact.model.backends import ExportedBackend
+from drfact.layers import encode_questions
 from drfact.model.saved import SavedModel
 from drfact.model.shipped import shipped
 from drfact.storage.files import digest, file_digest, write_json
-from tests.helpers import DEMO, DEMO_QUESTIONS, ROOT, WIDTH, driver_of, make_tokenizer, prepared
+from tests.helpers import DEMO, DEMO_QUESTIONS, ROOT, WIDTH, make_tokenizer
 
 TEXTS = DEMO.read_text(encoding="utf-8").splitlines()[:60]
 MIXED = ["Sea Urchins eat KELP.", "kélp café 海藻", "", " otters  eat\turchins ", "kelp " * 99]
@@ -241,9 +241,7 @@ def test_an_index_keeps_its_settings_for_questions_and_new_facts(bare, build, tm
     expected = peer.encode_document(texts, normalize_embeddings=True)
     assert (engine.index.vectors[np.arange(10)] * expected).sum(axis=1).min() > 0.999
 
-    model, encoder = engine.model, engine.model.encoder()
-    driver = driver_of(engine.index, model, ExportedBackend(model, encoder, engine.index.followers))
-    (found,) = driver.encode(prepared(engine.index, model, MIXED[:1]))["vector"]
+    (found,) = encode_questions(engine.index, MIXED[:1])["vector"]
     assert found @ peer.encode_query(MIXED[0], normalize_embeddings=True) > 0.999
 
 

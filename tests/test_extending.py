@@ -9,9 +9,9 @@ import pytest
 import drfact
 from drfact import DrFactError, Engine
 from drfact.index.index import Index
-from drfact.model.backends import ExportedBackend
 from drfact.layers.config import PRESETS
 from drfact.model.saved import SavedModel
+from drfact.runtime.base import Request
 from tests.helpers import (
     DEMO,
     DEMO_QUESTIONS,
@@ -19,8 +19,9 @@ from tests.helpers import (
     ROOT,
     SMALL,
     dense_scores,
-    driver_of,
     prepared,
+    run_eagerly,
+    tensors_of,
 )
 
 LAYERS = ROOT / "examples" / "layers.py"
@@ -28,21 +29,21 @@ LAYERS = ROOT / "examples" / "layers.py"
 
 def test_the_example_layers_compute_what_they_say(indices):
     index = indices["default"]
-    model = SavedModel.untrained(index, replace(PRESETS["default"], self_follow=1.0), LAYERS)
-    driver = driver_of(index, model, ExportedBackend(model, model.encoder(), index.followers))
+    model = SavedModel.untrained(
+        index, replace(PRESETS["default"], hops=2, self_follow=1.0), LAYERS
+    )
     (question,) = prepared(index, model, QUESTIONS[:1])
-    trace = driver.run([question], 2)
-    (q,), (first, second) = trace.question["vector"], trace.beams
-    weight_of = dict(zip(first.ids[0], first.log_weights[0], strict=True))
-    expected = [weight_of[a] + 5 * (index.vectors[b] @ q - 1) for b, a, _ in second.chains[0]]
-    np.testing.assert_allclose(second.log_weights[0], expected, atol=1e-3)
+    found = run_eagerly(model.network(), tensors_of(index), [question])
+    (q,), (first, second) = found["question"]["vector"], found["beams"]
+    weight_of = dict(zip(first["chains"][0, :, 0], first["log_weights"][0], strict=True))
+    expected = [weight_of[a] + 5 * (index.vectors[b] @ q - 1) for b, a in second["chains"][0]]
+    np.testing.assert_allclose(second["log_weights"][0], expected, atol=1e-3)
 
     totals = np.zeros(len(index.mentions.names))
-    for beam in trace.beams:
-        for fact, weight in zip(beam.ids[0], np.exp(beam.log_weights[0]), strict=True):
-            totals[index.mentions.concepts.row(fact)] += weight
+    for fact, weight in zip(found["chains"][0, :, 0], np.exp(found["log_weights"][0]), strict=True):
+        totals[index.mentions.concepts.row(fact)] += weight
     totals[question.concepts[question.concepts >= 0]] /= np.e
-    np.testing.assert_allclose(dense_scores(index, trace)[0], totals / totals.sum(), atol=1e-5)
+    np.testing.assert_allclose(dense_scores(index, found)[0], totals / totals.sum(), atol=1e-5)
 
 
 def test_own_layers_train_and_are_run_only_when_the_caller_names_them(
@@ -50,9 +51,17 @@ def test_own_layers_train_and_are_run_only_when_the_caller_names_them(
 ):
     folder, out = indices["default"].stored.folder, tmp_path / "model"
     drfact.train_model(folder, DEMO_QUESTIONS, out, layers=LAYERS, hops=2, **SMALL)
-    heads = Engine(folder, out, layers=LAYERS).model.network().heads
-    assert float(heads.read_out.penalty) > 1
-    assert np.abs(heads.follows[0].turn.numpy() - np.eye(32)).max() > 1e-3
+    engine = Engine(folder, out, layers=LAYERS)
+    heads = (network := engine.model.network()).heads
+    assert float(heads.read_out.scorer.penalty) > 1
+    assert np.abs(heads.follows[0].scorer.turn.numpy() - np.eye(32)).max() > 1e-3
+
+    (question,) = prepared(engine.index, engine.model, QUESTIONS[:1])
+    expected = run_eagerly(network, tensors_of(engine.index), [question])
+    found = engine.runtime().run(question, expected["question"], Request(2, concepts=True))
+    np.testing.assert_allclose(
+        *(dense_scores(engine.index, f) for f in (found, expected)), atol=1e-5
+    )
 
     command = ("ask", QUESTIONS[0], "--index", folder, "--model", out, "--json")
     assert json.loads(cli(*command, "--layers", LAYERS)[1])["answers"]

@@ -2,12 +2,23 @@
 
 from dataclasses import asdict
 
+import numpy as np
 import pytest
 
 import drfact
 from drfact import DrFactError, Engine, Fact, Passage
+from drfact.index.host import Host
 
 FOOTER = "Contact support about our refund policy."
+
+
+def followers(host, fact):
+    """A row of S as a hop reads it, whether the graph pauses for it or not."""
+    values, (start,), (end,) = host.followers(np.array([fact], np.int32))
+    mended = Host(host.index, may_pause=False).arrays
+    row = mended["links"][slice(*mended["links_splits"][fact : fact + 2])]
+    assert row.tolist() == values[start:end].tolist()
+    return row.tolist()
 
 
 @pytest.fixture
@@ -89,8 +100,7 @@ def test_copies_do_not_crowd_out_a_follower(build):
         "Zorblax guards Plimbly.", *["Plimbly has a shop."] * 200, "Rain often falls on Plimbly."
     )
     hits = Engine(index, "untrained").search("Zorblax", hops=2, top=999)
-    driver = Engine(index)._driver(2)
-    assert 201 in driver.followers(driver.index.facts.origins[:1]).values and len(hits) == 3
+    assert 201 in followers(Engine(index).runtime().host((), ()), 0) and len(hits) == 3
 
 
 @pytest.mark.parametrize("count", [150, 400])
@@ -104,7 +114,5 @@ def test_a_filter_costs_no_chain_that_lies_inside_it(tmp_path, encoder, count):
     drfact.build_index(corpus, tmp_path, encoder=encoder)
     engine = Engine(tmp_path)
     for n in (0, count // 2, count - 1):
-        driver = engine._filtered(2, ((("source", (f"s{n}",)),), ()))
-        assert driver.followers(engine.index.facts.origins[:1] + 2 * n).values.tolist() == [
-            2 * n + 1
-        ]
+        host = engine.runtime().host((("source", (f"s{n}",)),), ())
+        assert followers(host, 2 * n) == [2 * n + 1]

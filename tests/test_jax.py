@@ -1,4 +1,4 @@
-"""The Keras layers, and the adapter's training, give on JAX what they give on TensorFlow."""
+"""The adapter's training gives on JAX what it gives on TensorFlow."""
 
 import json
 
@@ -6,9 +6,7 @@ import numpy as np
 import safetensors.numpy
 
 from drfact.encoding.checkpoint import WEIGHTS, Checkpoint
-from tests.helpers import DEMO_QUESTIONS, ROOT, WIDTH, make_encoder, python
-
-SCRIPTS = ROOT / "experiments" / "jax"
+from tests.helpers import WIDTH, make_encoder, python
 
 # Goes on from an adapter with fixed numbers, since each back end draws other random ones.
 FIT = """
@@ -35,21 +33,6 @@ with fitted_adapter(checkpoint, start, exercises, config, out) as adapter:
     np.save(out / "change.npy", np.concatenate([(adapter[k] - start[k]).ravel() for k in start]))
 assert (out.name == "tensorflow") == ("drfact.backends.tensorflow" in sys.modules)
 """
-
-
-def test_the_shipped_layers_agree_with_the_exported_ones(demo, tmp_path):
-    calls = tmp_path / "calls.npz"
-    done = python(
-        SCRIPTS / "record.py", "--index", demo, "--questions", DEMO_QUESTIONS, "--out", calls
-    )
-    assert done.returncode == 0, done.stderr
-    done = python(SCRIPTS / "replay.py", calls, "--copies", "0", JAX_PLATFORMS="cpu")
-    assert done.returncode == 0, done.stderr
-    figures = json.loads(done.stdout)
-    assert figures["encoder"]["least_cosine"] > 0.99
-    assert figures["reader"]["same_starts_and_ends"] > 0.8
-    for stage in ("query 0", "start 0", "follow 1", "follow 2", "read_out 0"):
-        assert figures[stage]["largest_error"] < 1e-3
 
 
 def test_an_adapter_learns_the_same_on_both_back_ends(tmp_path):

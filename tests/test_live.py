@@ -84,12 +84,12 @@ def test_arrays_are_otherwise_mapped_and_a_short_one_is_refused(tmp_path):
     assert isinstance(arrays.load(tmp_path, "whole").base, np.memmap)
 
 
-def test_the_server_lives_through_any_harm_and_still_exports(old, tmp_path):
+def test_the_server_lives_through_any_harm_and_still_exports(old, tmp_path, request):
     intact = Engine(shutil.copytree(old, tmp_path / "intact"))
     intact.search(QUESTION)
-    cache = shutil.copytree(os.environ["DRFACT_CACHE"], tmp_path / "cache")
+    cache = request.getfixturevalue("own_cache")
     command = [sys.executable, "-m", "drfact", "serve", "--index", old, "--port=0", "--no-reader"]
-    environment = os.environ | {"DRFACT_TOKEN": "", "DRFACT_CACHE": str(cache)}
+    environment = os.environ | {"DRFACT_TOKEN": ""}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
         try:
             address = process.stdout.readline().strip()
@@ -201,7 +201,7 @@ def test_untrained_names_no_folder(old, tmp_path, monkeypatch):
     assert not live.stale
 
 
-def test_copies_in_use_are_kept_or_made_again_and_others_go(live):
+def test_copies_in_use_are_kept_or_made_again_and_others_go(own_cache, live):
     copy = live.engine.index.checkpoint.folder
     (unused := copy.with_name("unused")).mkdir()
     for folder in (copy, unused):

@@ -223,3 +223,18 @@ def test_the_int8_reader_matches_transformers_with_the_adapter_added(engine):
         exact = model.qa_outputs(states[0]).numpy()
     assert (ours[kept].argmax(axis=0) == exact.argmax(axis=0)).all()
     assert np.abs(ours[kept] - exact).mean() < 0.1 * exact.std()
+
+
+def test_reading_on_the_device_gives_the_same_answers(build, monkeypatch):
+    """The CPU's transformer is int8, so its scores are only close."""
+    texts = [form.format(value) for form, value in VALUES.values()]
+    engine, questions = Engine(build(*texts), reader=True), [*VALUES][:3]
+    expected = engine.ask(questions, min_score=0)
+    monkeypatch.setattr("drfact.engine.wants_gpu", lambda _: True)
+    monkeypatch.setattr("drfact.runtime.on_cpu.CpuRuntime.map", None)
+    monkeypatch.setattr("drfact.reader.reader.Reader.scores", None)
+    for ours, theirs in zip(engine.ask(questions, min_score=0), expected, strict=True):
+        own, best = ours.answers[0], theirs.answers[0]
+        assert own.concept == best.concept == VALUES[ours.question][1]
+        assert [step.id for step in own.chain] == [step.id for step in best.chain]
+        assert own.score == pytest.approx(best.score, abs=0.05)

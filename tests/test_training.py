@@ -9,12 +9,12 @@ from drfact import DrFactError, Engine
 from drfact.backends.tensorflow import tf
 from drfact.index.index import Index
 from drfact.index.links import LINK_RULES
-from drfact.training import answering
 from drfact.training.biencoder import find_triples
 from drfact.training.cloze import make_cloze
 from drfact.training.composed import compose
 from drfact.training.data import load_examples
 from drfact.training.evidence import chain_hits, missing_links
+from drfact.training.tensorflow_optimiser import TensorFlowOptimiser
 from tests.helpers import DEMO, DEMO_QUESTIONS, QUESTIONS, SMALL, jsonl, make_encoder
 
 
@@ -74,7 +74,7 @@ def test_flags_override_the_config_file(trained):
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(indices, trained, tmp_path, monkeypatch):
-    real, calls = answering.losses, []
+    real, calls = TensorFlowOptimiser.step, []
 
     def interrupted(*arguments):
         calls.append(1)
@@ -82,7 +82,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(indices, trained, tmp_pa
             raise KeyboardInterrupt
         return real(*arguments)
 
-    monkeypatch.setattr(answering, "losses", interrupted)
+    monkeypatch.setattr(TensorFlowOptimiser, "step", interrupted)
     with pytest.raises(KeyboardInterrupt):
         trained[1](tmp_path, checkpoint_seconds=0)
     trained[1](tmp_path)
