@@ -60,7 +60,7 @@ def library_passages():
         (title, name, other), (one, two, three) = chance.sample(names, 3), chance.sample(things, 3)
         text = (
             f"{name} keeps the {one} of {other} in the water. {lines[110 + n]} "
-            f"The team stores {two} and {three} for the night shift of {name}."
+            f"The team stores {two} and {three} for night shift {n} of {name}."
         )
         passages.append(Passage(f"page{n}", text, f"{n % 4}.md", title=title if n % 3 else ""))
     listed = ", and the ".join(chance.choices([*things, "barn", "moon", "ice", "lamp"], k=24))

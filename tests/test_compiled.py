@@ -123,7 +123,6 @@ def shares_by_chain(found):
 def assert_same(index, found, expected):
     """Compare lists with a batch of one for each question."""
     for ours, theirs in zip(found, expected, strict=True):
-        assert shares_by_chain(ours).keys() ^ shares_by_chain(theirs).keys() == set()
         assert shares_by_chain(ours) == pytest.approx(shares_by_chain(theirs), abs=1e-4)
         scores = dense_scores(index, theirs)
         np.testing.assert_allclose(dense_scores(index, ours), scores, atol=2e-5)
