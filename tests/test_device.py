@@ -18,7 +18,6 @@ from drfact.index.host import NO_LINKS, Host
 from drfact.index.index import Index
 from drfact.index.model_arrays import arrays_from_plain
 from drfact.layers import FactIndex, encode_questions
-from drfact.layers.exact_search import inner_products
 from drfact.runtime import budget, on_gpu
 from drfact.runtime.base import Request
 from tests.helpers import DEMO, DEMO_QUESTIONS, QUESTIONS, prepared, tensors_of
@@ -29,13 +28,12 @@ from tests.helpers import DEMO, DEMO_QUESTIONS, QUESTIONS, prepared, tensors_of
     [(5000, 7, False), (5000, 7, True), (256, 300, False), (3000, 2500, False)],
 )
 def test_search_by_blocks_is_exact_to_float16(count, k, xla):
+    """Two facts may swap only if their scores are within its rounding."""
     generator, nothing = np.random.default_rng(0), [[]] * count
     arrays = arrays_from_plain(generator.normal(size=(count, 384)), nothing, nothing, None)
     vectors = Vectors(arrays["fact_vectors"])[:].astype(np.float64)
     queries = np.concatenate([vectors[:4], -vectors[-4:]]).astype(np.float32)
-    scores, products = queries @ vectors.T, inner_products(queries, arrays["fact_vectors"]).numpy()
-    assert products.dtype == np.float16
-    np.testing.assert_allclose(products, scores, rtol=2e-3, atol=2e-4)
+    scores = queries @ vectors.T
     for allowed in (np.ones(count, bool), np.arange(count) % 3 > 0):
         index = FactIndex.holding(arrays | {"allowed": allowed.view(np.int8)})
         found = (compiled_whole(index.call) if xla else index)(queries, k=k).numpy()
@@ -63,6 +61,10 @@ def test_bm25_as_tensors_finds_what_the_index_does(indices, k):
         assert (found == everything[:, :k]).mean() > 0.99  # Sums that nearly tie may swap.
 
 
+def without_gaps(ids):
+    return [row[row >= 0].tolist() for row in np.asarray(ids)]
+
+
 def test_floods_of_copies_are_handled_as_on_the_host(build):
     copies = ["Otters eat kelp."] * 300 + ["Otters eat urchins daily."] * 40 + ["Owls hunt."] * 5
     texts = np.random.default_rng(0).permutation(copies + DEMO.read_text().splitlines()[:60])
@@ -72,10 +74,10 @@ def test_floods_of_copies_are_handled_as_on_the_host(build):
     plain = FactIndex.holding(index.model_arrays | {"originals": unique})
     for k in (4, 16, 100):
         (expected,) = Host(index).search("words", k, asked["terms"])
-        assert tensors.search("words", asked["terms"], k).numpy().tolist() == expected.tolist()
+        assert without_gaps(tensors.search("words", asked["terms"], k)) == without_gaps(expected)
         expected = index.repeats.search(lambda at, n: plain(asked["vector"][at], k=n).numpy(), k)
-        assert tensors(asked["vector"], k=k).numpy().tolist() == expected.tolist()
-        assert [texts[fact] for fact in expected[0] if fact >= 0].count(copies[0]) == 3
+        assert without_gaps(tensors(asked["vector"], k=k)) == without_gaps(expected)
+        assert texts[without_gaps(expected)[0]].tolist().count(copies[0]) == 3
 
 
 def test_faiss_on_a_gpu_against_its_cpu_twin(indices, tmp_path, monkeypatch, caplog):

@@ -30,7 +30,7 @@ SIZES = {
     "followers": 24,
     "beam": 24,
     "pairs": 640,
-    "concepts": 150,
+    "concepts": 110,
 }
 
 assert_close = partial(np.testing.assert_allclose, rtol=1e-4, atol=1e-5)

@@ -3,6 +3,8 @@
 import doctest
 import importlib
 import re
+import runpy
+import sys
 
 import numpy as np
 import pytest
@@ -128,7 +130,8 @@ def test_an_index_of_plain_arrays_answers_as_its_folder_does(indices):
     tables = index.followers, index.mentions.concepts
     lists = [[table.row(row).tolist() for row in rows] for table in tables]
     model = two_hops(FactIndex.from_folder(index), "paper")
-    questions = encode_questions(index, QUESTIONS[:6])
+    encoded = encode_questions(index, QUESTIONS[:6])
+    questions = {name: encoded[name] for name in ("vector", "concepts")}
     expected, steps = as_arrays(model(questions)), model.layers[1:]
     assert (expected["chains"][:, :, 1] >= 0).any()
     for links, mentions in (lists, map(tf.ragged.constant, lists)):
@@ -194,15 +197,21 @@ def test_a_hop_reads_that_ragged_tensor(preset, monkeypatch):
 
 
 @pytest.mark.parametrize("backend", ["tensorflow", "jax"])
-def test_the_example_of_a_new_model(indices, backend):
+def test_the_example_of_a_new_model(indices, backend, monkeypatch, capsys):
     index = indices["default"]
     arguments = ROOT / "examples" / "new_model.py", index.stored.folder, DEMO_QUESTIONS
-    encode_questions(index, QUESTIONS[:1])  # Only TensorFlow can export the encoder.
-    done = python(*arguments, KERAS_BACKEND=backend, JAX_PLATFORMS="cpu")
-    assert done.returncode == 0, done.stderr
-    losses = [float(loss) for loss in re.findall(r"loss: (\S+)", done.stdout)]
+    if backend == "jax":
+        encode_questions(index, QUESTIONS[:1])  # Only TensorFlow can export the encoder.
+        done = python(*arguments, KERAS_BACKEND="jax", JAX_PLATFORMS="cpu")
+        assert done.returncode == 0, done.stderr
+        printed = done.stdout
+    else:
+        monkeypatch.setattr(sys, "argv", list(map(str, arguments)))
+        runpy.run_path(sys.argv[0], run_name="__main__")
+        printed = capsys.readouterr().out
+    losses = [float(loss) for loss in re.findall(r"loss: (\S+)", printed)]
     assert len(losses) == 10 and losses[-1] < 0.7 * losses[0]
-    _, *hops = done.stdout.split("\nHop ")
+    _, *hops = printed.split("\nHop ")
     assert len(hops) == 3 and " -> " in hops[1] and " -> " not in hops[0]
     for line in hops[0].splitlines()[1:]:
         assert line.split(maxsplit=1)[1] in list(index.facts.texts)
