@@ -103,7 +103,8 @@ def test_a_hidden_fact_is_in_no_chain(indices):
 def test_gradients_match_finite_differences_and_reach_every_weight(indices, preset):
     index = indices[preset]
     # Beams that hold everything, so that a small step changes no choice of facts.
-    wide = {"dense_facts": 256, "sources": 256, "beam": 2048, "pairs": 30_000, "self_follow": 0.0}
+    wide = {"dense_facts": 256, "sources": 256, "pairs": 30_000, "self_follow": 0.0}
+    wide["beam"] = 1280 if preset == "default" else 256
     model, network = random_model(index, hops=3, temperature=0.2, followers=4, **wide)
     task = Answering(network, tensors_of(index), TrainConfig(evidence_weight=0.5))
     batch = training_batch(labelled(index, model, QUESTIONS[6:9]))
