@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import drfact
-from drfact import DrFactError, Engine, got, integrity
+from drfact import DrFactError, Engine, got
+from drfact.storage import integrity
 from drfact.storage.stored import Stored
 from tests.helpers import ROOT
 
