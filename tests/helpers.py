@@ -53,7 +53,7 @@ LIBRARY_QUESTIONS = [
 def library_passages():
     """Fewer than 256 facts, so that a preset's first search takes them all."""
     chance, lines = random.Random(0), DEMO.read_text(encoding="utf-8").splitlines()
-    names = ["Port Amber", "Heron Bay", "Team Amber", "Odalys Brenwick", "Plimbly", "Old Mill"]
+    names = ["Port Amber", "Heron Bay", "Team Amber", "Odalys Brenwick", "Isle of Man", "Old Mill"]
     things = ["salt", "copper wire", "boats", "sea otters", "kelp forest", "cold water", "tea"]
     passages = [Passage(f"line{n}", line, "demo") for n, line in enumerate(lines[:110])]
     for n in range(30):

@@ -9,7 +9,8 @@ from contextlib import suppress
 import pytest
 
 import drfact
-from drfact import DrFactError, workers
+from drfact import DrFactError
+from drfact.compute import workers
 from drfact.index import links, vectors
 from tests.faults import content
 from tests.helpers import DEMO

@@ -27,7 +27,7 @@ from tests.helpers import (
 SIZES = {
     "dense_facts": 48,
     "sources": 8,
-    "followers": 24,
+    "followers": 64,
     "beam": 24,
     "pairs": 640,
     "concepts": 110,
