@@ -181,7 +181,7 @@ def small_task(engine):
 
     index, model = engine.index, replace(engine.model, config=replace(engine.model.config, hops=2))
     network = DrFactModel(model.config, model.checkpoint)
-    network.adopt(model.weights())
+    network.adopt(model.weights)
     batch = training_batch(labelled(index, model, LIBRARY_QUESTIONS[3:7]), padded=True)
     parts = network.encoder, *network.heads.roles().values()
     weights = [weight for part in parts for weight in part.trainable_variables[:1]]

@@ -213,7 +213,7 @@ def test_models_of_one_shape_share_a_graph_whose_inputs_are_the_weights(models, 
     first.on_onnx(EVERYTHING)
     graph = onnx.load(CachedGraph(first.engine.runtime().heads._key, pytest.fail).path()).graph
     inputs = {given.name for given in graph.input}
-    assert inputs >= {WEIGHT + name for name in first.engine.model.weights()} != set()
+    assert inputs >= {WEIGHT + name for name in first.engine.model.weights} != set()
 
     second = stored_model(first.index, tmp_path / "second", seed=1)
     encoded, out = tmp_path / "encoded.npz", tmp_path / "found.npz"

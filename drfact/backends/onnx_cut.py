@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-PAUSES, LAST = "pauses", "last"  # Keys of a graph's metadata.
+PAUSES = "pauses"  # A key of a graph's metadata.
 WEIGHT = "weight_"  # Begins the name of each input that is a weight.
 
 
@@ -38,7 +38,7 @@ def cut(
 
     Returns:
         Graphs that pass tensors on by name. The metadata of each lists the pauses that must be
-        answered before it runs, and says whether it is the last.
+        answered before it runs.
     """
     graph, metadata = model.graph, {p.key: p.value for p in model.metadata_props}
     constants = {tensor.name: tensor for tensor in graph.initializer} | {
@@ -84,7 +84,7 @@ def cut(
             [constants[name] for name in sorted(read & constants.keys())],
         )
         part = helper.make_model(own, opset_imports=model.opset_import, ir_version=model.ir_version)
-        helper.set_model_props(part, {PAUSES: json.dumps(before), LAST: json.dumps(not parts)})
+        helper.set_model_props(part, {PAUSES: json.dumps(before)})
         parts.insert(0, part)
         wanted |= read | {pause["ask"] for pause in before}
     return parts

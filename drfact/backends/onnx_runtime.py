@@ -28,7 +28,7 @@ import onnxruntime as ort
 ort.disable_telemetry_events()
 ort.set_default_logger_severity(3)
 
-__all__ = ["CachedGraph", "ExportedStage", "optimised", "ort", "processor_has"]
+__all__ = ["CachedGraph", "ExportedStage", "open_session", "optimised", "ort", "processor_has"]
 
 Arrays = dict[str, np.ndarray]
 
@@ -61,31 +61,14 @@ class CachedGraph:
             os.utime(self._record)
         return as_utf8(self._path)
 
-    def session(self, threads: int = 1, *, narrow: bool = False, optimise: bool = True) -> Any:
-        """Open the graph.
-
-        Args:
-            threads: how many one call may use.
-            narrow: whether its int8 weights lie within `NARROW_WEIGHT`.
-            optimise: false for a graph that `optimised` made, which then opens sooner.
-        """
-        options = ort.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.enable_mem_pattern = False  # It plans for each shape, and shapes seldom repeat.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        if not optimise:
-            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        # An x86 processor without VNNI saturates sums of int8 products, unless told to go slower.
-        saturates = processor_has("avx2") and not processor_has("avx512vnni", "avxvnni")
-        if saturates and not narrow:
-            options.add_session_config_entry("session.x64quantprecision", "1")
+    def source(self) -> str | bytes:
+        """Return the file's path, or the graph's content if a read-only cache lacks it."""
         try:
-            graph = self.path()
+            return self.path()
         except OSError as error:
             if error.errno not in (errno.EROFS, errno.EACCES):
                 raise
-            graph = self._make().SerializeToString()  # The cache is read-only.
-        return ort.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+            return self._make().SerializeToString()
 
     def _is_cached(self) -> bool:
         try:
@@ -140,10 +123,34 @@ class ExportedStage:
 
     def _open(self, example: Arrays, threads: int) -> Any:
         graph = CachedGraph(self._key, partial(self._make, example))
-        session = graph.session(threads, narrow=self._narrow)
+        session = open_session(graph.source(), threads, narrow=self._narrow)
         self._inputs = [node.name for node in session.get_inputs()]
         self._outputs = [node.name.removeprefix("out_") for node in session.get_outputs()]
         return session
+
+
+def open_session(
+    graph: str | bytes, threads: int = 1, *, narrow: bool = False, optimise: bool = True
+) -> Any:
+    """Open a graph on the CPU.
+
+    Args:
+        graph: its path, or its content.
+        threads: how many one call may use.
+        narrow: whether its int8 weights lie within `NARROW_WEIGHT`.
+        optimise: false for a graph that `optimised` made, which then opens sooner.
+    """
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.enable_mem_pattern = False  # It plans for each shape, and shapes seldom repeat.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    if not optimise:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    # An x86 processor without VNNI saturates sums of int8 products, unless told to go slower.
+    saturates = processor_has("avx2") and not processor_has("avx512vnni", "avxvnni")
+    if saturates and not narrow:
+        options.add_session_config_entry("session.x64quantprecision", "1")
+    return ort.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
 def optimised(model: Any, *, fusing: bool = True) -> Any:

@@ -33,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (DrFactError, OSError) as error:
-        print(f"drfact {options.command}: {display.inert(str(error))}", file=sys.stderr)
+        print(f"drfact {options.command}: {display.escape_controls(str(error))}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("Interrupted. The same command goes on from its last checkpoint.", file=sys.stderr)

@@ -109,7 +109,7 @@ def verify(options: Namespace) -> None:
     if not options.folders:
         raise DrFactError("Expected a folder to check. Pass --index or --model.")
     for folder in options.folders:
-        print(display.inert(f"{folder}: all {drfact.verify(folder)} files are whole"))
+        print(display.escape_controls(f"{folder}: all {drfact.verify(folder)} files are whole"))
 
 
 def ask(options: Namespace) -> None:

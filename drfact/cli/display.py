@@ -26,7 +26,7 @@ _CELL = "{mean:.1f} [{low:.1f}, {high:.1f}]"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def inert(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Make text safe to print, by escaping the control characters that a terminal would obey.
 
     These include line breaks, and the characters that override the direction of text.
@@ -49,7 +49,7 @@ def summary(folder: Path, counts: str, change: Change) -> str:
     """
     others = {"skipped": change.skipped, "left out": change.left_out}
     counts += "".join(f"; {len(files)} {what}" for what, files in others.items() if files)
-    return inert(f"{folder}: {counts}")
+    return escape_controls(f"{folder}: {counts}")
 
 
 def change(folder: Path, done: Change, *, dry_run: bool = False) -> str:
@@ -58,8 +58,12 @@ def change(folder: Path, done: Change, *, dry_run: bool = False) -> str:
     If more than 20 files changed, they are only counted. A dry run always lists them all, and also
     those that were left out.
     """
-    lines = [inert(f"{name}: {what}") for name, what in done.files.items()]
-    lines += [inert(f"{name}: left out ({why})") for name, why in done.left_out.items() if dry_run]
+    lines = [escape_controls(f"{name}: {what}") for name, what in done.files.items()]
+    lines += [
+        escape_controls(f"{name}: left out ({why})")
+        for name, why in done.left_out.items()
+        if dry_run
+    ]
     if len(lines) > _MAX_LISTED_FILES and not dry_run:
         counts = Counter(what.split()[0] for what in done.files.values())
         lines = ["Files: " + ", ".join(f"{count:,} {what}" for what, count in counts.items())]
@@ -77,8 +81,8 @@ class InertFormatter(logging.Formatter):
     """A log formatter that escapes control characters, since warnings quote file names and text."""
 
     def format(self, record: logging.LogRecord) -> str:
-        """Format a record as usual, and pass the text through `inert`."""
-        return inert(super().format(record))
+        """Format a record as usual, and pass the text through `escape_controls`."""
+        return escape_controls(super().format(record))
 
 
 def _chain_lines(chain: Sequence[Step], mentions: Mentions) -> Iterator[str]:
@@ -98,7 +102,10 @@ def _chain_lines(chain: Sequence[Step], mentions: Mentions) -> Iterator[str]:
 def _indented(opening: str, text: str) -> list[str]:
     """Split text into printable lines, with `opening` before the first and the rest aligned."""
     first, *rest = text.replace("\r\n", "\n").expandtabs(4).split("\n")
-    return [inert(opening + first), *(inert(" " * len(opening) + line).rstrip() for line in rest)]
+    return [
+        escape_controls(opening + first),
+        *(escape_controls(" " * len(opening) + line).rstrip() for line in rest),
+    ]
 
 
 def _citation(found: Step | Hit) -> str:
@@ -123,14 +130,16 @@ def answers(result: Result, mentions: Mentions) -> str:
             text = textwrap.shorten(
                 with_title(hit.title, hit.text), _NEAREST_CHARACTERS, placeholder=" …"
             )
-            lines.append(inert(f"  - {text}  ({_citation(hit)})"))
+            lines.append(escape_controls(f"  - {text}  ({_citation(hit)})"))
         return "\n".join(lines)
     lines = []
     if not result.concepts:
         lines.append("The question names no concept of this index. These are only the nearest.")
     for rank, answer in enumerate(result.answers, 1):
         first, *rest = answer.concept.replace("\r\n", "\n").expandtabs(4).split("\n")
-        lines += map(inert, [f"{rank:2}. {first}  {answer.score:.3f}", *(f"    {r}" for r in rest)])
+        lines += map(
+            escape_controls, [f"{rank:2}. {first}  {answer.score:.3f}", *(f"    {r}" for r in rest)]
+        )
         lines += _chain_lines(answer.chain, mentions)
         for other in answer.others:
             lines += ["     or", *_chain_lines(other.chain, mentions)]
@@ -141,7 +150,10 @@ def hits(found: Sequence[Hit], mentions: Mentions) -> str:
     """Format ranked hits with their chains, adding the whole text of a passage of several facts."""
     lines = []
     for rank, hit in enumerate(found, 1):
-        lines += [inert(f"{rank:2}. {hit.id}  {hit.score:.3f}"), *_chain_lines(hit.chain, mentions)]
+        lines += [
+            escape_controls(f"{rank:2}. {hit.id}  {hit.score:.3f}"),
+            *_chain_lines(hit.chain, mentions),
+        ]
         if hit.text != hit.chain[-1].text:
             lines += _indented("      = ", hit.text)
     return "\n".join(lines) or "No fact found."
@@ -155,7 +167,7 @@ def report(scores: dict[str, Any]) -> str:
     sets = list(scores["sets"])
     if len(sets) > 1:
         sets.append({"name": "mean", "metrics": scores["mean"]})
-    rows = [["", *(inert(entry["name"]) for entry in sets)]]
+    rows = [["", *(escape_controls(entry["name"]) for entry in sets)]]
 
     def add(label: str, form: Callable[[Any], str], values: list[Any]) -> None:
         if any(value is not None for value in values):
@@ -180,7 +192,7 @@ def reasoning(answer: str, rationale: str, graph: ThoughtGraph, facts: Sequence[
     lines += [
         "    " + " -- ".join(graph.nodes[node] for node in triple) for triple in graph.triples
     ]
-    return "\n".join(map(inert, lines))
+    return "\n".join(map(escape_controls, lines))
 
 
 def accuracy(scores: dict[str, Any]) -> str:

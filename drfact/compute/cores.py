@@ -24,7 +24,7 @@ def keep_to_one_core() -> None:
     _thread.sharing = True
 
 
-def streamed[Item, Result](
+def parallel_map[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item]
 ) -> Iterator[Result]:
     """Yield `work(item)` for each item, in order, using one thread for each spare core.
@@ -43,5 +43,5 @@ def streamed[Item, Result](
 def in_parallel[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item]
 ) -> list[Result]:
-    """Return `work(item)` for each item as a list, using threads as `streamed` does."""
-    return list(streamed(work, items))
+    """Return `work(item)` for each item as a list, using threads as `parallel_map` does."""
+    return list(parallel_map(work, items))

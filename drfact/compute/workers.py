@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from drfact.common.progress import progress
-from drfact.compute.cores import streamed
+from drfact.compute.cores import parallel_map
 
 SHARD = 16_384  # Facts in a shard.
 
@@ -34,7 +34,7 @@ class Workers:
             threads: run the shards in threads. Set it if `work` releases the interpreter's lock and
                 does not use several cores by itself.
         """
-        return (streamed if threads else map)(partial(work, shared), shards)
+        return (parallel_map if threads else map)(partial(work, shared), shards)
 
     def over_facts[Shared, Result](
         self,

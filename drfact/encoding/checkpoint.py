@@ -15,7 +15,12 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from drfact.common.progress import log
-from drfact.encoding.layout import TRANSFORMER_FILES, stated_settings, stating_files, unsupported
+from drfact.encoding.layout import (
+    TRANSFORMER_FILES,
+    sentence_transformers_files,
+    stated_settings,
+    unsupported,
+)
 from drfact.encoding.migration import unstated_settings
 from drfact.encoding.settings import (
     MODULES_FILE,
@@ -273,7 +278,9 @@ class Checkpoint:
         """
         wanted = (file for file in (*_REQUIRED, TOKENIZER_FILE) if weights or file != WEIGHTS)
         files = {f: (self.folder / f).read_bytes() for f in wanted if (self.folder / f).exists()}
-        stated = stating_files(self.settings, self.width) | {SETTINGS_FILE: asdict(self.settings)}
+        stated = sentence_transformers_files(self.settings, self.width) | {
+            SETTINGS_FILE: asdict(self.settings)
+        }
         return files | {file: json.dumps(content).encode() for file, content in stated.items()}
 
     @classmethod

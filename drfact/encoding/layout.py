@@ -214,7 +214,7 @@ def _with_casing(
     return next(c for c in candidates if normalised(c) == normalised(settings))
 
 
-def stating_files(settings: EncoderSettings, width: int) -> dict[str, Any]:
+def sentence_transformers_files(settings: EncoderSettings, width: int) -> dict[str, Any]:
     """Make the configuration files from which sentence-transformers would read these settings.
 
     Args:

@@ -8,7 +8,7 @@ from typing import Any, overload
 import numpy as np
 
 from drfact.common.progress import log, progress
-from drfact.compute.cores import streamed
+from drfact.compute.cores import parallel_map
 from drfact.got.config import DEFAULT_T5, STAGES
 from drfact.got.graph import ThoughtGraph
 from drfact.got.problems import Problem
@@ -107,6 +107,6 @@ def _in_batches(
     """Run `work` on batches of prompts of similar length, and return the results in order."""
     order = sorted(range(len(prompts)), key=lambda row: len(prompts[row].tokens))
     batches = [[prompts[r] for r in order[at : at + _BATCH]] for at in range(0, len(order), _BATCH)]
-    done = progress(streamed(work, batches), name, "batches", total=len(batches))
+    done = progress(parallel_map(work, batches), name, "batches", total=len(batches))
     found = [result for results in done for result in results]
     return [found[place] for place in np.argsort(order)]

@@ -31,7 +31,7 @@ from drfact.index.summaries import write_summaries
 from drfact.index.vectors import Known, write_likeness, write_mention_vectors, write_vectors
 from drfact.sources.corpus import Corpus, Reading, read_corpus, read_vocabulary
 from drfact.sources.ledger import Ledger
-from drfact.sources.privacy import closed_to
+from drfact.sources.privacy import forbidden_permissions
 from drfact.storage.drafts import Draft, check_writable, drafting
 from drfact.storage.files import source_digest, write_json
 from drfact.storage.stored import stamp
@@ -203,7 +203,9 @@ def write_ledger(draft: Draft, ledger: Ledger) -> None:
     Call this before writing any other part, since it also closes the index's folder to users who
     may not read those files.
     """
-    draft.close_to(closed_to((entry.path for entry in ledger.files.values()), draft.folder))
+    draft.remove_permissions(
+        forbidden_permissions((entry.path for entry in ledger.files.values()), draft.folder)
+    )
     draft.part("sources", ledger.as_json(draft.folder), partial(ledger.save, index=draft.folder))
 
 

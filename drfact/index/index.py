@@ -22,7 +22,7 @@ from drfact.index.model_arrays import Arrays, arrays_of
 from drfact.index.repeats import Repeats
 from drfact.index.search import Search
 from drfact.sources.ledger import LEDGER, Ledger
-from drfact.storage.stored import FORMAT, Stored, of_one_version
+from drfact.storage.stored import FORMAT, Stored, retry_if_republished
 from drfact.text.mining import is_english
 
 
@@ -41,7 +41,9 @@ class Index:
 
     def __init__(self, folder: str | Path, *, thorough: bool = False) -> None:
         """`thorough` is for copying from it: a copy's new checksum would hide damage for good."""
-        of_one_version(folder, lambda: self._open(Stored.open(folder, "index", thorough=thorough)))
+        retry_if_republished(
+            folder, lambda: self._open(Stored.open(folder, "index", thorough=thorough))
+        )
 
     def _open(self, stored: Stored) -> None:
         old = stored.version < FORMAT

@@ -20,7 +20,7 @@ from drfact.index.removal import facts_from, note_removed
 from drfact.index.search import is_exact
 from drfact.index.splice import splice_index
 from drfact.sources.corpus import Corpus, Reading, read_changes, shown, some_of
-from drfact.sources.ids import Meanings, clashes, meanings_of
+from drfact.sources.ids import Meanings, clashes, texts_by_id
 from drfact.sources.ledger import Ledger, around
 from drfact.sources.marks import mark_in_file
 from drfact.storage.drafts import Draft, drafting
@@ -147,13 +147,13 @@ class _Addition:
         files = self.ledger.files
         given = [name for name in reading.facts if not name or files[name].path in survey.named]
         if replace:  # Named files also win over those that are read only because they changed.
-            newest = meanings_of(fact for name in given for fact in reading.facts[name])
+            newest = texts_by_id(fact for name in given for fact in reading.facts[name])
             for name in reading.facts.keys() - given:
                 lost = [f for f in reading.facts[name] if f.id in newest or f.passage in newest]
                 self.ledger.drop(name, (mark_in_file(fact, name) for fact in lost))
                 ids = {fact.id for fact in lost}
                 reading.facts[name] = [fact for fact in reading.facts[name] if fact.id not in ids]
-        incoming = {name: meanings_of(facts) for name, facts in reading.facts.items()}
+        incoming = {name: texts_by_id(facts) for name, facts in reading.facts.items()}
         keys = {key for meanings in incoming.values() for key in meanings}
         rows = sorted({*old.ids.rows_of(keys), *old.passages.rows_of(keys)})
         holders: dict[str, list[int]] = {}
@@ -177,7 +177,7 @@ class _Addition:
                     np.int32
                 )
             else:
-                taken |= meanings_of(old[row] for row in rows)
+                taken |= texts_by_id(old[row] for row in rows)
         # A clash is no error for a table's rows, or for a file that was only found in a folder.
         # Those get ids of their own.
         for name in given:

@@ -15,7 +15,7 @@ from drfact.index.index import Index
 from drfact.index.model_arrays import arrays_from_plain, longest_rows
 from drfact.layers.exact_search import best_facts, best_rows, bm25_scores, inner_products
 from drfact.layers.ragged import Entries
-from drfact.layers.tensors import floats, ints
+from drfact.layers.tensors import floats, ints, without
 
 
 @keras.saving.register_keras_serializable("drfact")
@@ -195,7 +195,9 @@ class FactIndex(keras.layers.Layer):
             scores = self._inner_products(queries, "fact_vectors")
         else:
             postings = self.table("postings"), self.table("posting_weights")
-            extents = self.extents("postings", queries)
+            extents = self.extents(
+                "postings", without(queries, queries >= self.count("word_rarity"))
+            )
             scores = bm25_scores(*extents, *postings, self.count("fact_vectors"))
         scores = ops.where(self.table("allowed") > 0, scores, -np.inf)
         return best_facts(scores, k, self.table("originals"))

@@ -111,7 +111,8 @@ class KeyTable:
 
     @classmethod
     def of_rows(cls, keys: Tensor, bound: Tensor) -> KeyTable:
-        """Make a table from keys (batch, count)."""
+        """Make a table from keys (batch, count). One that is not below `bound` is ignored."""
+        keys = ops.minimum(keys, bound)
         batch, count = ops.shape(keys)
         alone = keys.shape[0] == 1
         return cls(flat(keys), 0 if alone else quotient(count_to(size(keys)), count), batch, bound)

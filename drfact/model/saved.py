@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -113,11 +114,12 @@ class SavedModel:
                 if own
                 else f"The model {folder} was trained with the usual layers. Leave out --layers."
             )
-        key = digest(stored.parts["weights"]["files"])
+        files = stored.parts["weights"]["files"]
+        encoder_files = {name: own for name, own in files.items() if name.startswith("encoder")}
         return cls(
             ModelConfig(**settings["model"]),
             checkpoint,
-            *(key, key, weights),
+            *(digest(encoder_files), digest(files), weights),
             load(weights, "added_links"),
             check_layers(layers),
             reader=stored.path("reader") if "reader" in stored.parts else None,
@@ -130,16 +132,17 @@ class SavedModel:
     def encoder(self) -> Encoder:
         return Encoder(self.checkpoint, self.encoder_key)
 
+    @cached_property
     def weights(self) -> Weights:
-        """Read the heads' weights. An untrained model has none."""
+        """The heads' weights. An untrained model has none."""
         if not self.shipped:
             return read_weights(self.heads) if self.heads else {}
         weights = read_weights(self.shipped.folder)
         return weights if self.whole else for_any_encoder(weights)
 
     def weights_for(self, shapes: Mapping[str, tuple[int, ...]]) -> Weights:
-        """Read the weights for heads of these shapes. A trained model's must all fit."""
-        weights = self.weights()
+        """Select the weights for heads of these shapes. A trained model's must all fit."""
+        weights = self.weights
         if self.heads and shapes != {name: array.shape for name, array in weights.items()}:
             raise DrFactError(
                 f"{self.heads} does not hold the weights of {self.layers or 'these layers'}. "

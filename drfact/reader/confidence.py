@@ -88,7 +88,7 @@ def list_options(
     return options, np.array(rows, np.float64).reshape(len(options), len(CONFIDENCE_FEATURES))
 
 
-def names_a_stranger(found: Found, context: Context) -> bool:
+def mentions_unknown_name(found: Found, context: Context) -> bool:
     """Tell whether the question names something that the documents never mention.
 
     That is a capitalised name none of whose words is in the index, or else a flag or a name with
@@ -104,7 +104,7 @@ def names_a_stranger(found: Found, context: Context) -> bool:
     )
 
 
-def asks_of_an_outsider(found: Found, context: Context, chain: tuple[int, ...]) -> bool:
+def answers_about_other_subject(found: Found, context: Context, chain: tuple[int, ...]) -> bool:
     """Tell whether the question is about an unknown thing, and the answer about a similar one.
 
     Say that the question has "rats spread", and no document has "rats". An answer from "ticks

@@ -17,9 +17,9 @@ from drfact.reader.comparison import Comparison, find_comparison
 from drfact.reader.confidence import (
     CONFIDENCE_FEATURES,
     Option,
-    asks_of_an_outsider,
+    answers_about_other_subject,
     list_options,
-    names_a_stranger,
+    mentions_unknown_name,
 )
 from drfact.reader.context import VERDICTS, Context, choose_context
 from drfact.reader.facts import candidate_facts
@@ -162,7 +162,7 @@ class Reader:
                 for option in options
             ]
         likeliest = options[0].chain if options else ()
-        is_guess = names_a_stranger(found, context) or asks_of_an_outsider(
+        is_guess = mentions_unknown_name(found, context) or answers_about_other_subject(
             found, context, likeliest
         )
         return Weighed(options, features, is_guess)

@@ -1,18 +1,19 @@
 """Answer on ONNX Runtime. TensorFlow is loaded only if the cache lacks the model's graph."""
 
 import json
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict
-from functools import cache, partial
-from itertools import chain, count
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from threading import Lock
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from drfact.backends.onnx_runtime import Arrays, CachedGraph, optimised
-from drfact.compute.cores import spare_cores, streamed
+from drfact.backends.onnx_runtime import Arrays, CachedGraph, open_session, optimised
+from drfact.compute.cores import parallel_map, spare_cores
 from drfact.encoding.encoder import Encoder
 from drfact.index.hit_units import Unit
 from drfact.index.host import Host
@@ -53,6 +54,7 @@ class ExportedHeads:
         code = [source_digest(Path(__file__).parents[1] / name) for name in _CODE]
         self._model, self._uses, self._lock = model, dict[Any, list[_Part]](), Lock()
         self._key = digest(code, asdict(model.config), model.checkpoint.width, model.layers_key)
+        model.weights  # noqa: B018 (read now, since training may later replace the folder)
 
     def run(self, inputs: Arrays, outputs: tuple[str, ...], host: Host | None = None) -> Arrays:
         """Compute those of `outputs` that the graph has.
@@ -79,30 +81,28 @@ class ExportedHeads:
     def _open(
         self, outputs: tuple[str, ...], pausing: Collection[str], example: Arrays
     ) -> Iterator[_Part]:
-        @cache
-        def graphs() -> list[Any]:
+        def make() -> Any:
+            """Put the later graphs inside the first, since they fit only those of the same cut."""
             import onnx
 
             from drfact.backends.onnx_cut import cut, weight_shapes
 
             whole = onnx.load(CachedGraph(self._key, partial(self._export, example)).path())
             weights = self._model.weights_for(weight_shapes(whole))
-            names = [output.name for output in whole.graph.output]
-            return cut(whole, weights, [n for n in names if n[4:] in outputs], pausing)
+            names = [output.name for output in whole.graph.output if output.name[4:] in outputs]
+            first, *later = map(optimised, cut(whole, weights, names, pausing))
+            packed = [b64encode(graph.SerializeToString()).decode() for graph in later]
+            first.metadata_props.add(key="later", value=json.dumps(packed))
+            return first
 
-        def make(number: int) -> Any:
-            return optimised(graphs()[number])
-
-        for number in count():
-            key = digest(self._key, self._model.key, outputs, sorted(pausing), number)
-            session = CachedGraph(key, partial(make, number)).session(optimise=False)
-            metadata = session.get_modelmeta().custom_metadata_map
+        key = digest(self._key, self._model.key, outputs, sorted(pausing))
+        first = open_session(CachedGraph(key, make).source(), optimise=False)
+        later = json.loads(first.get_modelmeta().custom_metadata_map["later"])
+        for session in (first, *(open_session(b64decode(own), optimise=False) for own in later)):
+            pauses = json.loads(session.get_modelmeta().custom_metadata_map["pauses"])
             inputs = [node.name for node in session.get_inputs()]
             tables = {name: name.removeprefix("in_index_") for name in inputs}
-            results = [node.name for node in session.get_outputs()]
-            yield _Part(session, json.loads(metadata["pauses"]), inputs, tables, results)
-            if json.loads(metadata["last"]):
-                return
+            yield _Part(session, pauses, inputs, tables, [n.name for n in session.get_outputs()])
 
     def _export(self, example: Mapping[str, np.ndarray]) -> Any:
         from drfact.runtime.export import export_heads
@@ -149,7 +149,7 @@ class CpuRuntime(Runtime):
                 results.append(finish(item, Trace(question, host, self, found, 0)))
             return results
 
-        return list(chain.from_iterable(streamed(chunk, range(0, len(items), size))))
+        return list(chain.from_iterable(parallel_map(chunk, range(0, len(items), size))))
 
     def run(self, question: Prepared, encoded: Arrays, request: Request) -> Arrays:
         """Run the heads on a question whose `vector` and `states` are known."""

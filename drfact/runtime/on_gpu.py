@@ -123,6 +123,8 @@ class GpuRuntime(Runtime):
     def _upload(self, host: Host) -> tuple[Tensors, dict[str, int]]:
         """Put on the device the tables in which a view differs from the index."""
         own = {k: v for k, v in host.arrays.items() if v is not self.index.model_arrays[k]}
+        if "links" in own:  # Padded, so that most filters share what was compiled.
+            own["links"] = np.resize(own["links"], rounded_up(len(own["links"]), 2**16))
         longest = longest_rows(host.arrays)
         longest["links"] = max(longest["links"], self.index.rules.followers)
         return self._shared | {name: on_device(array) for name, array in own.items()}, longest

@@ -25,7 +25,7 @@ from drfact.index.index import Index
 from drfact.model.saved import means_untrained
 from drfact.storage.files import cache_folder, digest, file_digest, replacing, write_json
 from drfact.storage.integrity import SETTLED_SECONDS, damaged
-from drfact.storage.stored import MANIFEST, Stored, of_one_version
+from drfact.storage.stored import MANIFEST, Stored, retry_if_republished
 
 MAX_BATCH = 64
 POLL_SECONDS = 0.5
@@ -194,10 +194,10 @@ class LiveEngine:
         return True
 
     def _open(self) -> _Version:
-        index = of_one_version(self._index, self._read_index)
+        index = retry_if_republished(self._index, self._read_index)
         manifests, copies, model = [index.stored.manifest], [index.checkpoint.folder], self._model
         if folder := self._folders.get("model"):
-            stored, model = of_one_version(folder, lambda: self._copy_model(folder))
+            stored, model = retry_if_republished(folder, lambda: self._copy_model(folder))
             manifests.append(stored.manifest)
             copies.append(model)
         try:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from drfact.common.progress import log
 from drfact.errors import DrFactError
-from drfact.sources.ids import Meanings, clashes, meanings_of, qualified
+from drfact.sources.ids import Meanings, clashes, qualified, texts_by_id
 from drfact.sources.ledger import Entry, Ledger
 from drfact.sources.marks import mark_anywhere, mark_in_file
 from drfact.sources.moves import Texts
@@ -66,15 +66,15 @@ class Reading:
         files, read = self.survey.ledger.files, [name for name in self.facts if name]
         is_alone = not taken and len(self.facts) == 1
         for name in read:
-            ours = {} if is_alone else meanings_of(self.facts[name])
+            ours = {} if is_alone else texts_by_id(self.facts[name])
             if not files[name].qualified and clashes(ours, taken):
                 log.warning("Another file has ids of %s, so its own start with %s/.", name, name)
                 files[name] = replace(files[name], qualified=True)
             if files[name].qualified:
                 self.facts[name] = qualified(self.facts[name], name)
-                ours = meanings_of(self.facts[name])
+                ours = texts_by_id(self.facts[name])
             taken |= ours
-        for key in clashes(meanings_of(self.facts.get("", ())), taken) if taken else ():
+        for key in clashes(texts_by_id(self.facts.get("", ())), taken) if taken else ():
             raise DrFactError(
                 f"The id {key!r} already names {taken[key][0][:60]!r}. Give each its own id."
             )

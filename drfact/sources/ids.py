@@ -9,7 +9,7 @@ from drfact.text.passages import Fact
 Meanings = dict[str, list[str]]  # For an id, the texts of the facts that it names.
 
 
-def meanings_of(facts: Iterable[Fact]) -> Meanings:
+def texts_by_id(facts: Iterable[Fact]) -> Meanings:
     """Map each fact's id, and each passage's id, to the texts of the facts that it names."""
     meanings = defaultdict(list)
     for fact in facts:

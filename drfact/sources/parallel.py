@@ -17,7 +17,7 @@ _IDLE_SECONDS = 10  # An idle process ends after this long, even if its parent w
 _MOST_PROCESSES = 7
 
 
-def shared_out[Item, Result](
+def map_in_processes[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item]
 ) -> Iterator[tuple[Item, Result]]:
     """Run `work` on each item, sharing the items between this process and some others.

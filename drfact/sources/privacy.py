@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 
-def closed_to(sources: Iterable[Path], index: Path) -> int:
+def forbidden_permissions(sources: Iterable[Path], index: Path) -> int:
     """Return the permission bits that an index must not have.
 
     The group, or others, lose all access if they cannot read one of the sources, or cannot enter a

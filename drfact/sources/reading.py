@@ -9,7 +9,7 @@ from pathlib import Path
 from drfact.common.progress import log, progress
 from drfact.documents.formats import PARSERS, PLAIN, read_document
 from drfact.errors import DrFactError
-from drfact.sources.parallel import shared_out
+from drfact.sources.parallel import map_in_processes
 from drfact.sources.walk import KINDS
 from drfact.text.lines import MAX_DEPTH, file_kind, parse_json, read_lines, require_text
 from drfact.text.passages import Fact, Passage, facts_of
@@ -41,7 +41,7 @@ def read_files(paths: Mapping[str, Path], split: bool) -> dict[str, Outcome]:
     sizes = sizes if sum(sizes.values()) > _PARALLEL_FROM_BYTES else {}
     read = partial(_facts_or_error, split=split)
     outcomes = chain(
-        shared_out(read, sorted(sizes, key=sizes.__getitem__, reverse=True)),
+        map_in_processes(read, sorted(sizes, key=sizes.__getitem__, reverse=True)),
         ((file, read(file)) for file in paths.items() if file not in sizes),
     )
     found = dict(progress(outcomes, "reading", "files", total=len(paths)))

@@ -54,7 +54,7 @@ class Draft:
         self._parts: dict[str, Any] = {}
         self._cleared_bits = 0
 
-    def close_to(self, bits: int) -> None:
+    def remove_permissions(self, bits: int) -> None:
         """Remove permissions from the folder and its contents, now and again when it is published.
 
         Symbolic links, files that are hard-linked into another index, and paths that belong to
@@ -142,7 +142,7 @@ class Draft:
             write_json(path, manifest)
             sync(self.folder)
         self.drop_all_but(parts)
-        self.close_to(self._cleared_bits)
+        self.remove_permissions(self._cleared_bits)
 
     def drop_all_but(self, parts: Mapping[str, Any]) -> None:
         """Delete every part, finished or not, except those in the given manifest entries."""

@@ -104,7 +104,7 @@ class Stored:
                 )
             return stored
 
-        return of_one_version(folder, checked)
+        return retry_if_republished(folder, checked)
 
     @property
     def manifest(self) -> dict[str, Any]:
@@ -151,7 +151,7 @@ def stamp(folder: str | Path) -> tuple[int, int] | None:
     return status.st_ino, status.st_mtime_ns
 
 
-def of_one_version[Result](folder: str | Path, read: Callable[[], Result]) -> Result:
+def retry_if_republished[Result](folder: str | Path, read: Callable[[], Result]) -> Result:
     """Return `read()`, retrying if it fails while a new version of the folder is published.
 
     Publishing deletes the old version's parts, which `read` may be in the middle of opening.

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from drfact.common.progress import progress
-from drfact.compute.cores import streamed
+from drfact.compute.cores import parallel_map
 from drfact.evaluation.answers import is_right
 from drfact.index.arrays import splits_of
 from drfact.reader.confidence import CONCEPTS, CONFIDENCE_FEATURES
@@ -83,7 +83,7 @@ def labelled_options(reader: Reader, lessons: Sequence[Lesson]) -> list[Labelled
         right = [is_right(lesson.text, option.text, lesson.answers) for option in weighed.options]
         return [(weighed.features, np.array(right, bool))] if right and not weighed.is_guess else []
 
-    return _flat(progress(streamed(label, lessons), "reading", "questions", total=len(lessons)))
+    return _flat(progress(parallel_map(label, lessons), "reading", "questions", total=len(lessons)))
 
 
 def fit_confidence(start: FeatureScorer, labelled: Sequence[Labelled]) -> FeatureScorer:
@@ -111,7 +111,9 @@ def labelled_verdicts(reader: Reader, lessons: Sequence[Lesson]) -> list[Labelle
         return [(features[None], np.array([lesson.verdict == "yes"]))]
 
     yes_or_no = [lesson for lesson in lessons if lesson.verdict]
-    return _flat(progress(streamed(label, yes_or_no), "judging", "questions", total=len(yes_or_no)))
+    return _flat(
+        progress(parallel_map(label, yes_or_no), "judging", "questions", total=len(yes_or_no))
+    )
 
 
 def fit_judge(start: FeatureScorer, labelled: Sequence[Labelled]) -> FeatureScorer:

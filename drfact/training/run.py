@@ -50,7 +50,7 @@ class Run:
         network = self.start.network()
         network.encoder.use_mixed_precision(self.config.mixed_precision)
         if self.init:
-            network.adopt(self.init.weights())
+            network.adopt(self.init.weights)
         if self.init and self.init.heads:
             network.encoder.set_weights(Transformer(self.init.checkpoint).get_weights())
         return network

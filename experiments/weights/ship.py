@@ -22,7 +22,7 @@ def main() -> None:
         "encoder_fingerprint": index.space,
     }
     write_json(folder / SETTINGS, settings)
-    write_weights(folder, model.weights())
+    write_weights(folder, model.weights)
 
 
 if __name__ == "__main__":
