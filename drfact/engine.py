@@ -214,6 +214,8 @@ class Engine(Method):
     def warm(self) -> None:
         self.ask("What is first?", reader=False)
         self.search("What is first?")
+        if self.model.shipped:  # Most trained models have its settings, and so share its graphs.
+            self.runtime(gpu=wants_gpu(1)).warm()
         if self.reads and not wants_gpu(1):
             self.reader.warm()
             self.ask("What is first?")

@@ -1,6 +1,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
+from functools import partial
 from itertools import pairwise
 
 import pytest
@@ -158,3 +159,14 @@ def test_another_language_works_with_a_message(build, caplog):
 def test_bad_arguments(engine, question, options, message):
     with pytest.raises(DrFactError, match=message):
         engine.ask(question, **options)
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_the_graph_for_many_questions_gives_what_each_gives_alone(indices, preset):
+    engine, times = Engine(indices[preset], reader=False), 32 // len(QUESTIONS) + 1
+    barred = {"id": ["demo.txt:22", "21"]}
+    for work in (engine.ask, partial(engine.search, exclude=barred)):
+        for many, question in zip(work(QUESTIONS * times), QUESTIONS, strict=False):
+            ours, alone = (getattr(found, "answers", found) for found in (many, work(question)))
+            assert [own.score for own in ours] == pytest.approx([o.score for o in alone], abs=1e-4)
+            assert [own.chain for own in ours[:1]] == [own.chain for own in alone[:1]]

@@ -141,6 +141,13 @@ def test_an_index_of_plain_arrays_answers_as_its_folder_does(indices):
             np.testing.assert_allclose(found[name], expected[name], atol=1e-5, err_msg=name)
 
 
+def test_an_index_without_words_ignores_those_of_a_question(indices):
+    index = indices["default"]
+    plain = FactIndex.from_arrays(index.vectors[:], index.followers, index.mentions.concepts)
+    found = as_arrays(two_hops(plain, "default")(encode_questions(index, QUESTIONS[:2])))
+    assert not found["covered"].any() and (found["concepts"][:, 0] >= 0).all()
+
+
 def test_a_concept_is_the_mean_of_its_facts_unless_its_vector_is_given():
     concepts = np.array([0, 1, 2], np.int32)
     sums = np.array([[1.6, 0.8], [1, 1], [0.6, 1.8]])

@@ -110,6 +110,9 @@ class Runtime(ABC):
     def _host(self, where: Conditions, exclude: Conditions) -> Host:
         return self.host_of(self.index.within(where, exclude) if where or exclude else self.index)
 
+    def warm(self) -> None:  # noqa: B027
+        """Put in the cache what only a large batch needs."""
+
     @abstractmethod
     def host_of(self, view: Index) -> Host:
         """Make what serves the model over one view of the index."""

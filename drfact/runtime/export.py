@@ -1,7 +1,4 @@
-"""Export a model's heads as one ONNX graph, whose inputs are a question, tables and weights.
-
-The graph takes one question at a time. Knowing that saves more operations than a batch would share.
-"""
+"""Export a model's heads as one ONNX graph, whose inputs are questions, tables and weights."""
 
 import json
 from collections.abc import Mapping
@@ -10,7 +7,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from drfact.backends.keras import Tensor, Tensors
+from drfact.backends.keras import Tensor, Tensors, ops
 from drfact.backends.onnx_cut import PAUSES
 from drfact.backends.onnx_export import export_open
 from drfact.backends.tensorflow import tf
@@ -36,7 +33,9 @@ class _PausingIndex(FactIndex):
 
     def search(self, kind: str, queries: Tensor, k: int) -> Tensor:
         # Made from the queries, or tf2onnx would fold all that follows into constants.
-        nothing = tf.fill((1, k), tf.minimum(ints(tf.reduce_max(queries * 0)), -1))
+        nothing = tf.fill(
+            (ops.shape(queries)[0], k), tf.minimum(ints(tf.reduce_max(queries * 0)), -1)
+        )
         return self._pause(kind, k, queries, [nothing])[0]
 
     def followers(self, ids: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -51,12 +50,16 @@ class _PausingIndex(FactIndex):
         return answers
 
 
-def export_heads(model: SavedModel, example: Mapping[str, np.ndarray]) -> onnx.ModelProto:
+def export_heads(
+    model: SavedModel, example: Mapping[str, np.ndarray], batch: int | None = 1
+) -> onnx.ModelProto:
     """Export the heads untrained. The graph serves every model of these settings, on any index.
 
     Args:
         model: only its settings, its width and its own layers count.
         example: the index's arrays, or a baseline's inputs. Only their types and ranks count.
+        batch: 1, or None for any number of questions. The graph for one needs fewer operations,
+            and only it has the reader's side functions.
     """
     width, hops = model.checkpoint.width, model.config.hops
     heads, pauses = make_heads(model.config, width, model.layers), list[Any]()
@@ -68,12 +71,12 @@ def export_heads(model: SavedModel, example: Mapping[str, np.ndarray]) -> onnx.M
     tables = {name: ((None, *a.shape[1:])[: a.ndim], a.dtype) for name, a in example.items()}
     tables |= dict.fromkeys(("hit_keys", "hit_groups"), ((None,), np.dtype("int32")))
     questions = {
-        "vector": ((1, width), "float32"),
-        "states": ((1, None, width), "float32"),
-        "term_features": ((1, None, len(TERM_FEATURES)), "float32"),
-        **dict.fromkeys(("terms", "hidden"), ((1, None), "int32")),
-        **dict.fromkeys(("concepts", "phrases"), ((1, CONCEPTS), "int32")),
-        "hops": ((1,), "int32"),
+        "vector": ((batch, width), "float32"),
+        "states": ((batch, None, width), "float32"),
+        "term_features": ((batch, None, len(TERM_FEATURES)), "float32"),
+        **dict.fromkeys(("terms", "hidden"), ((batch, None), "int32")),
+        **dict.fromkeys(("concepts", "phrases"), ((batch, CONCEPTS), "int32")),
+        "hops": ((batch,), "int32"),
     }
     given = {
         **dict.fromkeys(("facts", "sources", "starts"), ((1, None), "int32")),
@@ -95,7 +98,7 @@ def export_heads(model: SavedModel, example: Mapping[str, np.ndarray]) -> onnx.M
         outputs = selected(found, _EVERYTHING)
         for name in given.keys() & outputs.keys():  # They have the shapes that the heads gave.
             inputs[f"given_{name}"] = tf.ensure_shape(inputs[f"given_{name}"], outputs[name].shape)
-        for name in SIDE_FUNCTIONS if model.config.preset == "default" else ():
+        for name in SIDE_FUNCTIONS if model.config.preset == "default" and batch else ():
             side = side_function(name, inputs, inputs["top"], index)
             outputs |= {f"{name}_{output}": tensor for output, tensor in side.items()}
         asks = tf.compat.v1.get_collection(PAUSES)

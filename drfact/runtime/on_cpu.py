@@ -3,6 +3,7 @@
 import json
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 from itertools import chain
@@ -24,6 +25,8 @@ from drfact.runtime.base import SIDE_FUNCTIONS, Request, Runtime, Trace
 from drfact.storage.files import digest, source_digest
 
 _CHUNK = 96  # Questions that are encoded together.
+_GROUP = 8  # Questions that go through the graph together, if there are many.
+_MANY = 32
 _CODE = ("index", "layers", "model", "runtime")  # The packages that the graph is made with.
 _MOST_HITS = 2**31 - 1
 
@@ -48,12 +51,19 @@ class ExportedHeads:
 
     One exported graph serves all models of the same settings. From it, and without TensorFlow,
     each use gets smaller graphs that have this model's weights and only the outputs it wants.
+
+    Args:
+        model: has the settings and the weights.
+        batch: as for `export_heads`.
     """
 
-    def __init__(self, model: SavedModel) -> None:
+    def __init__(self, model: SavedModel, batch: int | None = 1) -> None:
         code = [source_digest(Path(__file__).parents[1] / name) for name in _CODE]
         self._model, self._uses, self._lock = model, dict[Any, list[_Part]](), Lock()
-        self._key = digest(code, asdict(model.config), model.checkpoint.width, model.layers_key)
+        self._batch = batch
+        self._key = digest(
+            code, batch, asdict(model.config), model.checkpoint.width, model.layers_key
+        )
         model.weights  # noqa: B018 (read now, since training may later replace the folder)
 
     def run(self, inputs: Arrays, outputs: tuple[str, ...], host: Host | None = None) -> Arrays:
@@ -78,6 +88,10 @@ class ExportedHeads:
             known |= zip(part.outputs, part.session.run(part.outputs, feed), strict=True)
         return {name: known[f"out_{name}"] for name in outputs if f"out_{name}" in known}
 
+    def exported(self, example: Arrays) -> str:
+        """Return the path of the whole graph. It is exported if the cache lacks it."""
+        return CachedGraph(self._key, partial(self._export, example)).path()
+
     def _open(
         self, outputs: tuple[str, ...], pausing: Collection[str], example: Arrays
     ) -> Iterator[_Part]:
@@ -87,7 +101,7 @@ class ExportedHeads:
 
             from drfact.backends.onnx_cut import cut, weight_shapes
 
-            whole = onnx.load(CachedGraph(self._key, partial(self._export, example)).path())
+            whole = onnx.load(self.exported(example))
             weights = self._model.weights_for(weight_shapes(whole))
             names = [output.name for output in whole.graph.output if output.name[4:] in outputs]
             first, *later = map(optimised, cut(whole, weights, names, pausing))
@@ -107,7 +121,7 @@ class ExportedHeads:
     def _export(self, example: Mapping[str, np.ndarray]) -> Any:
         from drfact.runtime.export import export_heads
 
-        return export_heads(self._model, example)
+        return export_heads(self._model, example, self._batch)
 
 
 def _answer(host: Host, pause: dict[str, Any], known: Arrays) -> list[np.ndarray]:
@@ -123,7 +137,11 @@ class CpuRuntime(Runtime):
 
     def __init__(self, model: SavedModel, encoder: Encoder, index: Index) -> None:
         super().__init__(model, encoder, index)
-        self.heads = ExportedHeads(model)
+        self.heads, self.batch_heads = ExportedHeads(model), ExportedHeads(model, None)
+
+    def warm(self) -> None:
+        with suppress(OSError):  # A read-only cache.
+            self.batch_heads.exported(self.index.model_arrays)
 
     def host_of(self, view: Index) -> Host:
         return Host(view, self.model.added_links)
@@ -137,28 +155,37 @@ class CpuRuntime(Runtime):
     ) -> list[Result]:
         host = self.host(request.where, request.exclude)
         size = min(_CHUNK, -(-len(items) // spare_cores()))
+        heads, group = (self.batch_heads, _GROUP) if len(items) >= _MANY else (self.heads, 1)
 
         def chunk(first: int) -> list[Result]:
             own = items[first : first + size]
             questions, results = list(map(prepare, own)), []
             encoded = self.encoder.run([q.tokens for q in questions], batch_of(questions)["picks"])
-            for row, (item, question) in enumerate(zip(own, questions, strict=True)):
-                found = self.run(
-                    question, {k: v[row : row + 1] for k, v in encoded.items()}, request
-                )
-                results.append(finish(item, Trace(question, host, self, found, 0)))
+            for start in range(0, len(own), group):
+                rows = slice(start, start + group)
+                given = {name: array[rows] for name, array in encoded.items()}
+                found = self._run(heads, questions[rows], given, request)
+                for row, item in enumerate(own[rows]):
+                    results.append(
+                        finish(item, Trace(questions[start + row], host, self, found, row))
+                    )
             return results
 
         return list(chain.from_iterable(parallel_map(chunk, range(0, len(items), size))))
 
     def run(self, question: Prepared, encoded: Arrays, request: Request) -> Arrays:
         """Run the heads on a question whose `vector` and `states` are known."""
-        host, inputs = self.host(request.where, request.exclude), batch_of([question])
+        return self._run(self.heads, [question], encoded, request)
+
+    def _run(
+        self, heads: ExportedHeads, questions: list[Prepared], encoded: Arrays, request: Request
+    ) -> Arrays:
+        host, inputs = self.host(request.where, request.exclude), batch_of(questions)
         inputs["vector"] = encoded["vector"]
         inputs["states"] = encoded["states"][:, : inputs["terms"].shape[1]]
-        inputs["hops"] = np.array([request.hops or 0], np.int32)
+        inputs["hops"] = np.full(len(questions), request.hops or 0, np.int32)
         inputs |= _hit_inputs(host, request.unit, request.top)
-        return self.heads.run(inputs, request.outputs, host)
+        return heads.run(inputs, request.outputs, host)
 
     def call(self, function: str, host: Host, inputs: Arrays, unit: Unit, top: int) -> Arrays:
         names = SIDE_FUNCTIONS[function]
