@@ -39,11 +39,11 @@ demo: install
 	$(ASK) "What is the wifi password?"
 
 test: install
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 # Hundreds of kills, and many more generated inputs. SMALL_DISK=DIR also fills that file system.
 faults: install
-	ALL_FAULTS=1 $(BIN)/python -m pytest -k "test_faults or damage or limits or properties or generated or any_changes"
+	ALL_FAULTS=1 $(BIN)/python -m pytest -k "test_faults or damage or limits or properties or generated or any_changes or jax"
 
 resolve: install
 	$(BIN)/python .ci/resolve.py

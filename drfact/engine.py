@@ -13,7 +13,7 @@ from drfact.errors import DrFactError
 from drfact.index.filters import Filter, conditions
 from drfact.index.hit_units import Unit
 from drfact.index.index import Index
-from drfact.layers.config import PRESETS
+from drfact.layers.config import MAX_HOPS, PRESETS
 from drfact.layers.questions import Prepared, prepare
 from drfact.method import Method, checked_threshold, one_or_many, thresholded
 from drfact.model.config import BASELINES
@@ -231,6 +231,7 @@ class Engine(Method):
                 f"The model was trained for {self.model.config.hops} hop(s), not {hops}. "
                 f"Ask for fewer, or train one with --hops {hops}."
             )
+        hops = hops if hops == self.model.config.hops else max(hops, MAX_HOPS)
         with self._opening:
             if (hops, gpu) not in self._runtimes:
                 model = replace(self.model, config=replace(self.model.config, hops=hops))

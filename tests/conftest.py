@@ -4,13 +4,12 @@ import shutil
 from pathlib import Path
 
 import pytest
-from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 import drfact
 from drfact.cli import main
 from drfact.index.index import Index
-from drfact.storage.files import cache_folder
+from drfact.storage.files import SCRATCH, cache_folder
 from tests.got_helpers import make_dinov2, make_t5
 from tests.helpers import DEMO, library_passages, make_encoder
 
@@ -28,6 +27,14 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 
 
+SLOWEST = ("training", "server", "reader_training", "compiled", "faults", "got_training", "device")
+
+
+def pytest_collection_modifyitems(items):
+    """Start with the slowest files, so that the workers end together."""
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in SLOWEST)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def cache(tmp_path_factory):
     """One for all of xdist's workers, so that each graph is exported once."""
@@ -41,8 +48,7 @@ def own_cache(tmp_path, monkeypatch):
     """A cache with the graphs exported so far, for a test that harms or counts its files."""
     graphs, own = cache_folder("stages"), tmp_path / "cache"
     graphs.mkdir(parents=True, exist_ok=True)
-    with FileLock(graphs.with_suffix(".lock")):
-        shutil.copytree(graphs, own / "stages")
+    shutil.copytree(graphs, own / "stages", ignore=shutil.ignore_patterns(f"*{SCRATCH}", "*.lock"))
     monkeypatch.setenv("DRFACT_CACHE", str(own))
     return own
 

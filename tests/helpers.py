@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pytest
 import safetensors.numpy
 from tokenizers.implementations import BertWordPieceTokenizer
 
@@ -26,6 +27,7 @@ DEMO_QUESTIONS = ROOT / "indices" / "demo-questions.jsonl"
 STATION = ROOT / "examples" / "station"
 QUESTIONS = [json.loads(line)["question"] for line in DEMO_QUESTIONS.read_text().splitlines()]
 MANY = bool(os.environ.get("ALL_FAULTS"))  # As `make faults` sets it.
+long_run = pytest.mark.skipif(not MANY, reason="make faults runs it")
 WIDTH = 32
 SMALL = {
     "dense_facts": 16,

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from tests.helpers import DEMO_QUESTIONS, ROOT, python
+from tests.helpers import DEMO_QUESTIONS, ROOT, SMALL, python
 
 HEAVY = "{'numpy', 'tensorflow', 'keras', 'torch', 'spacy'}"
 
@@ -40,6 +40,7 @@ def test_any_script_in_any_locale_with_no_noise_and_no_tensorflow_to_answer(
 
 def test_training_as_a_module_prints_only_its_result(indices, tmp_path):
     index, options = indices["default"].stored.folder, ("--hops", 1, "--epochs", 1, "-q")
+    options += tuple(f"--{name.replace('_', '-')}={value}" for name, value in SMALL.items())
     done = python(
         "-m",
         "drfact.train",

@@ -6,7 +6,7 @@ import numpy as np
 import safetensors.numpy
 
 from drfact.encoding.checkpoint import WEIGHTS, Checkpoint
-from tests.helpers import WIDTH, make_encoder, python
+from tests.helpers import WIDTH, long_run, make_encoder, python
 
 # Goes on from an adapter with fixed numbers, since each back end draws other random ones.
 FIT = """
@@ -35,6 +35,7 @@ assert (out.name == "tensorflow") == ("drfact.backends.tensorflow" in sys.module
 """
 
 
+@long_run
 def test_an_adapter_learns_the_same_on_both_back_ends(tmp_path):
     folder, generator = make_encoder(tmp_path / "checkpoint"), np.random.default_rng(0)
     weights = safetensors.numpy.load_file(folder / WEIGHTS) | {

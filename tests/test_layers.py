@@ -14,7 +14,7 @@ from drfact.backends.keras import keras
 from drfact.backends.tensorflow import tf
 from drfact.index.arrays import load
 from drfact.layers import FactFollow, FactIndex, FirstFacts, Query, ReadOut, encode_questions
-from tests.helpers import DEMO_QUESTIONS, QUESTIONS, ROOT, WIDTH, as_arrays, python
+from tests.helpers import DEMO_QUESTIONS, QUESTIONS, ROOT, WIDTH, as_arrays, long_run, python
 
 WITH_EXAMPLES = [
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
@@ -203,7 +203,7 @@ def test_a_hop_reads_that_ragged_tensor(preset, monkeypatch):
     assert chains() == [[2, 0]]
 
 
-@pytest.mark.parametrize("backend", ["tensorflow", "jax"])
+@pytest.mark.parametrize("backend", ["tensorflow", pytest.param("jax", marks=long_run)])
 def test_the_example_of_a_new_model(indices, backend, monkeypatch, capsys):
     index = indices["default"]
     arguments = ROOT / "examples" / "new_model.py", index.stored.folder, DEMO_QUESTIONS

@@ -63,10 +63,10 @@ def test_another_encoder_gets_only_the_weights_that_do_not_depend_on_one(indices
         for arguments in ((indices["default"],), (demo,), (indices["default"], "untrained"))
     )
 
-    def linear(stage):
-        return stage.scorer.get_weights()[0].tolist()
+    def linear(step):
+        return step.scorer.scorer.get_weights()[0].tolist()
 
-    assert linear(ours.start) == linear(whole.start) != linear(untrained.start)
+    assert linear(ours.first) == linear(whole.first) != linear(untrained.first)
     assert linear(ours.read_out) == linear(untrained.read_out)
 
 

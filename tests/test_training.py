@@ -226,3 +226,8 @@ def test_training_can_start_from_a_model_with_fewer_hops(indices, trained, tmp_p
     )
     with pytest.raises(DrFactError, match="fixes hidden"):
         drfact.train_model(folder, DEMO_QUESTIONS, tmp_path, init=trained[0], hidden=5)
+
+
+@pytest.fixture(autouse=True)
+def exporting_only_on_demand(monkeypatch):
+    monkeypatch.setattr("drfact.Engine.warm", lambda _: None)

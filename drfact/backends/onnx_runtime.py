@@ -78,11 +78,11 @@ class CachedGraph:
             return False
 
     def _export(self) -> None:
-        """One process at a time, since each would load TensorFlow to do the same."""
+        """One process at a time for each graph, since each would load TensorFlow to do the same."""
         import filelock
 
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(self._path.parent.with_suffix(".lock"), is_singleton=True):
+        with filelock.FileLock(self._path.with_suffix(".lock")):
             if self._is_cached():
                 return
             content = self._make().SerializeToString()
