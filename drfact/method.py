@@ -33,6 +33,8 @@ class Ranking(TypedDict, total=False):
 
 
 class Method(ABC):
+    """Anything that ranks answers to questions over an index."""
+
     has_threshold = True  # Whether it heeds `min_score`.
 
     def __init__(self, index: str | Path | Index) -> None:
@@ -81,6 +83,7 @@ class Method(ABC):
 
 
 def checked_threshold(min_score: object, default: float) -> float:
+    """Return `min_score` if it is a number from 0 to 1, or `default` if it is None."""
     if min_score is None:
         return default
     if (

@@ -63,17 +63,17 @@ def cut(
         return found
 
     needed, done = sources(outputs, True), set[int]()
-    stages: list[tuple[list[Any], list[int]]] = []  # The pauses before each graph, and its nodes.
+    steps: list[tuple[list[Any], list[int]]] = []  # The pauses before each graph, and its nodes.
     before: list[Any] = []
     for pause in [*(p for p in pauses if needed.intersection(p["answers"])), None]:
         names = sources([pause["ask"]] if pause else outputs, False) - answered.keys()
         if nodes := sorted({makers[name] for name in names if name in makers} - done):
-            stages.append((before, nodes))
+            steps.append((before, nodes))
             before, done = [], done.union(nodes)
         before.append(pause)
 
     parts, wanted = list[onnx.ModelProto](), set(outputs)
-    for before, nodes in reversed(stages):
+    for before, nodes in reversed(steps):
         made = {name for at in nodes for name in graph.node[at].output}
         read = set().union(*(reads[at] for at in nodes)) - made
         own = helper.make_graph(

@@ -19,6 +19,7 @@ Retrieved = tuple[np.ndarray, np.ndarray]
 
 
 def refuse_hops(hops: int | None) -> None:
+    """Refuse to follow links, for a method that cannot."""
     if hops not in (None, 1):
         raise DrFactError("This method follows no links. Leave out --hops.")
 
@@ -53,6 +54,8 @@ class Retriever(Method):
 
 
 class BM25Baseline(Retriever):
+    """Finds facts by the question's content words."""
+
     def retrieve(self, questions: list[str]) -> Iterable[Retrieved]:
         for question in questions:
             terms = self.index.mentions.content_terms(question)

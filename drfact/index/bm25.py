@@ -33,6 +33,8 @@ def write_bm25(folder: Path, mentions: Mentions) -> None:
 
 
 class BM25:
+    """The part, opened. `rarity` has each word's, and 0 for a function word."""
+
     def __init__(self, folder: Path, facts: int) -> None:
         self.allowed = np.zeros(0, bool)  # The facts that may be found. Empty means all.
         self.postings, self.weights = Ragged.load(folder, "postings"), load(folder, "weights")

@@ -33,6 +33,7 @@ class Vectors:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        """Open the table that a part's folder holds."""
         return cls(load(folder, "vectors"))
 
     def __len__(self) -> int:

@@ -119,10 +119,12 @@ class Index:
 
     @cached_property
     def ledger(self) -> Ledger:
+        """Where the index's files came from, and what was removed."""
         return self._read_ledger()
 
     @cached_property
     def is_english(self) -> bool:
+        """Whether most of the corpus is English."""
         return is_english(self.facts.indexed, len(self.facts), self.mentions.lexicon)
 
     def within(self, where: Conditions, exclude: Conditions) -> Index:

@@ -36,10 +36,12 @@ def recipe(facts: int, width: int) -> str:
 
 
 def is_exact(facts: int, width: int) -> bool:
+    """Tell whether a corpus of this size is searched exactly."""
     return recipe(facts, width) == _EXACT
 
 
 def write_search(folder: Path, vectors: Vectors) -> None:
+    """Build the FAISS index that suits the vectors, and store it in `folder`."""
     name = recipe(*vectors.shape)
     log.info("search: building %s", name)
     index = faiss.index_factory(vectors.shape[1], name, _METRIC)

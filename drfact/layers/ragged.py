@@ -6,11 +6,14 @@ Code that uses `Entries` is the same in both cases.
 """
 
 from dataclasses import dataclass, replace
+from math import isqrt
 from typing import Any
 
 from drfact.backends.keras import Tensor, ops
 from drfact.backends.primitives import compressed, fixed_shapes, quotient, rows, size
 from drfact.layers.tensors import count_to, flat, ints
+
+_FEW_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -144,18 +147,32 @@ class RowKeyTable:
         self._by_question = KeyTable(
             keys, group_of(owners, self._rows, self._all_rows), batch, bound
         )
-        self.count, cells = self._by_question.count, self._cells(keys, owners)
-        cells = ops.where(owners < 0, -1, cells) if fixed_shapes() else cells
-        self._table = ops.segment_min(count_to(self.count), cells, (self.count + 1) * self._rows)
+        self.count, self._tables = self._by_question.count, list[Tensor]()
+        first, numbers = self._first(keys, owners), count_to(self.count)
+        for digit, base in self._digits(owners):
+            cells = first * base + digit
+            cells = ops.where(owners < 0, -1, cells) if fixed_shapes() else cells
+            self._tables.append(ops.segment_min(numbers, cells, (self.count + 1) * base))
+            first = rows(self._tables[-1], cells)
 
     def find(self, ids: Tensor, owners: Tensor) -> Tensor:
         """Do as `KeyTable.find`, looking for each id in the row that owns it."""
-        return rows(self._table, self._cells(ids, owners))
+        found = self._first(ids, owners)
+        for table, (digit, base) in zip(self._tables, self._digits(owners), strict=True):
+            found = rows(table, ops.minimum(found, self.count) * base + digit)
+        return found
 
-    def _cells(self, ids: Tensor, owners: Tensor) -> Tensor:
-        questions = group_of(owners, self._rows, self._all_rows)
-        first = ops.minimum(self._by_question.find(ids, questions), self._by_question.count)
-        return first * self._rows + shifted(owners, questions, -self._rows)
+    def _first(self, ids: Tensor, owners: Tensor) -> Tensor:
+        return self._by_question.find(ids, group_of(owners, self._rows, self._all_rows))
+
+    def _digits(self, owners: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """Number each row within its question. Many take two digits, which keeps tables small."""
+        own = shifted(owners, group_of(owners, self._rows, self._all_rows), -self._rows)
+        if not isinstance(self._rows, int) or self._rows <= _FEW_ROWS:
+            return [(own, self._rows)]
+        base = isqrt(self._rows) + 1
+        high = quotient(own, base)
+        return [(high, base), (own - high * base, base)]
 
 
 def running_totals(values: Tensor) -> Tensor:

@@ -23,7 +23,7 @@ class TrainConfig:
     )
     composed: float = setting(0.25, 0, 100, "chained questions to compose, for each question given")
     batch_size: int = setting(32, 1, 4096, "questions in a step")
-    learning_rate: float = setting(5e-3, 0, 1, "peak rate of the stages after the encoder")
+    learning_rate: float = setting(5e-3, 0, 1, "peak rate of the layers after the encoder")
     encoder_learning_rate: float = setting(1e-4, 0, 1, "peak rate of the encoder; 0 freezes it")
     evidence_weight: float = setting(0.1, 0, 100, "weight of the hop-wise evidence loss")
     search_weight: float = setting(0.3, 0, 100, "weight of the loss that draws in missed evidence")
