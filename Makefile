@@ -43,7 +43,7 @@ test: install
 
 # Hundreds of kills, and many more generated inputs. SMALL_DISK=DIR also fills that file system.
 faults: install
-	ALL_FAULTS=1 $(BIN)/python -m pytest -k "test_faults or damage or limits or properties or generated or any_changes or jax"
+	ALL_FAULTS=1 $(BIN)/python -m pytest -k "test_faults or damage or limits or properties or generated or any_changes or jax or interrupted or fewer_hops"
 
 resolve: install
 	$(BIN)/python .ci/resolve.py

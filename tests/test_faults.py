@@ -16,7 +16,7 @@ from tests.helpers import DEMO, DEMO_QUESTIONS, MANY, jsonl
 
 SMALL_DISK = os.environ.get("SMALL_DISK")  # A file system of some 10 MB, which gets filled.
 # Each case has two kills, the second while the command recovers from the first.
-KILLED = {"index": 30, "add": 25, "remove": 25, "train": 20}
+KILLED = {"index": 30, "add": 25, "remove": 25, "train": 20 * MANY}
 FILLED = {"index": 10, "add": 10, "remove": 10, "train": 10 * MANY}
 
 

@@ -11,7 +11,7 @@ from drfact.got.saved import WEIGHTS
 from drfact.storage.stored import Stored
 from drfact.training.tensorflow_optimiser import TensorFlowOptimiser
 from tests.got_helpers import needs_parser
-from tests.helpers import jsonl
+from tests.helpers import jsonl, long_run
 
 QUICK = {"learning_rate": 0.01, "fusion_learning_rate": 0.01, "rationale_tokens": 6}
 QUICK["mixed_precision"] = False  # So that every processor takes much the same steps.
@@ -59,6 +59,7 @@ def test_a_task_that_only_the_image_solves(t5, dinov2, tmp_path, unexported):
     assert accuracy(tmp_path / "out", blind) == 50
 
 
+@long_run
 def test_an_interrupted_run_ends_as_an_unbroken_one(t5, tmp_path, monkeypatch, unexported):
     problems = [Problem(f"{w}?", ("red", "blue"), answer=0, rationale=w) for w in ("ann", "bob")]
     settings = {"t5": t5, "graph": False, "epochs": 3, "dropout": 0.1, "checkpoint_seconds": 0}

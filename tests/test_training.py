@@ -15,7 +15,7 @@ from drfact.training.composed import compose
 from drfact.training.data import load_examples
 from drfact.training.evidence import chain_hits, missing_links
 from drfact.training.tensorflow_optimiser import TensorFlowOptimiser
-from tests.helpers import DEMO, DEMO_QUESTIONS, QUESTIONS, SMALL, jsonl, make_encoder
+from tests.helpers import DEMO, DEMO_QUESTIONS, QUESTIONS, SMALL, jsonl, long_run, make_encoder
 
 
 def test_three_hops_learn_a_planted_task_that_one_hop_cannot(build, write, tmp_path):
@@ -211,6 +211,7 @@ def test_pretraining_writes_an_encoder_that_finds_the_positives(indices, tmp_pat
     assert found(index) < 0.8 < found(Index(tmp_path / "index"))
 
 
+@long_run
 def test_training_can_start_from_a_model_with_fewer_hops(indices, trained, tmp_path):
     index, settings = indices["default"], {"learning_rate": 1e-9, "encoder_learning_rate": 0}
     folder = index.stored.folder
