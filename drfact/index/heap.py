@@ -49,17 +49,3 @@ def ranked(ids: np.ndarray, scores: np.ndarray, size: int) -> None:
         item, score = ids[last], scores[last]
         ids[last], scores[last] = ids[0], scores[0]
         _sink(ids, scores, last, item, score)
-
-
-@compiled
-def largest(scores: np.ndarray, count: int) -> np.ndarray:
-    """int32 (rows, at most `count`): the places of each row's largest values, largest first."""
-    count = min(count, scores.shape[1])
-    places, values = np.empty((len(scores), count), np.int32), np.empty(count, np.float32)
-    for row in range(len(scores)):
-        size, best = 0, places[row]
-        for place in range(scores.shape[1]):
-            if size < count or scores[row, place] > values[0]:
-                size = offer(best, values, size, place, scores[row, place])
-        ranked(best, values, size)
-    return places

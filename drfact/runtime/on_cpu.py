@@ -36,13 +36,11 @@ class _Part(NamedTuple):
 
     Attributes:
         pauses: those that the host must answer before it runs.
-        tables: for each input that is one of the index's arrays, that array's name.
     """
 
     session: Any
     pauses: list[dict[str, Any]]
     inputs: list[str]
-    tables: dict[str, str]
     outputs: list[str]
 
 
@@ -84,7 +82,10 @@ class ExportedHeads:
             for pause in part.pauses:
                 assert host
                 known |= zip(pause["answers"], _answer(host, pause, known), strict=True)
-            feed = {n: known[n] if n in known else arrays[part.tables[n]] for n in part.inputs}
+            feed = {
+                n: known[n] if n in known else arrays[n.removeprefix("in_index_")]
+                for n in part.inputs
+            }
             known |= zip(part.outputs, part.session.run(part.outputs, feed), strict=True)
         return {name: known[f"out_{name}"] for name in outputs if f"out_{name}" in known}
 
@@ -115,8 +116,7 @@ class ExportedHeads:
         for session in (first, *(open_session(b64decode(own), optimise=False) for own in later)):
             pauses = json.loads(session.get_modelmeta().custom_metadata_map["pauses"])
             inputs = [node.name for node in session.get_inputs()]
-            tables = {name: name.removeprefix("in_index_") for name in inputs}
-            yield _Part(session, pauses, inputs, tables, [n.name for n in session.get_outputs()])
+            yield _Part(session, pauses, inputs, [n.name for n in session.get_outputs()])
 
     def _export(self, example: Mapping[str, np.ndarray]) -> Any:
         from drfact.runtime.export import export_heads
@@ -160,7 +160,8 @@ class CpuRuntime(Runtime):
         def chunk(first: int) -> list[Result]:
             own = items[first : first + size]
             questions, results = list(map(prepare, own)), []
-            encoded = self.encoder.run([q.tokens for q in questions], batch_of(questions)["picks"])
+            picks = np.array([question.picks for question in questions])
+            encoded = self.encoder.run([question.tokens for question in questions], picks)
             for start in range(0, len(own), group):
                 rows = slice(start, start + group)
                 given = {name: array[rows] for name, array in encoded.items()}
